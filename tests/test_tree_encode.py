@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import tensorflow as tf
 from hypothesis import given
@@ -62,6 +63,23 @@ def test_matches_the_three_ops(
 def test_matches_across_slabs_segments_and_strips(rng, rows, vocabulary, units, shape):
     tree = random_batch(rng, 3, rows, shape=shape)
     check(rng, tree, rows, vocabulary, 8, units, tf.float64, weighting="tbcnn")
+
+
+def test_matches_with_windows_around_the_size_of_a_batch(rng):
+    fans = rng.permutation(np.repeat(np.arange(28, 37), 4))
+    parents = [ROOT] * len(fans) + np.repeat(np.arange(len(fans)), fans).tolist()
+    order = rng.permutation(len(parents))
+    tree = np.where(np.take(parents, order) < 0, ROOT, np.argsort(order)[np.take(parents, order)])
+    check(rng, tree[None], len(tree), 300, 4, 75, tf.float64)
+
+
+@pytest.mark.parametrize("units", [1, 75])
+def test_nan_wins_and_minus_infinity_has_a_winner(units):
+    labels, tree = [[0, 1, 2, 2], [0, 0, 0, 0]], [[ROOT] * 4, [PAD, ROOT, ROOT, PAD]]
+    embeddings, filters = [[-np.inf], [1.0], [np.nan]], np.ones((1, 3, units), "float32")
+    pooled, winners = tree_encode(labels, tree, embeddings, filters, return_winners=True)
+    np.testing.assert_array_equal(pooled, [[np.nan] * units, [-np.inf] * units])
+    np.testing.assert_array_equal(winners, [[2] * units, [1] * units])
 
 
 def test_derivatives(rng):

@@ -1,6 +1,8 @@
 // Running maxima over a range of columns: one row of them for each segment, merged at the end.
 #pragma once
 
+#include <limits>
+
 #include "tf_ops/core/cpu/machine.h"
 #include "tf_ops/core/segments.h"
 
@@ -20,12 +22,14 @@ class Maxima {
 
   // Rows must be offered in order: a tie stays with the earlier one.
   void Offer(int64_t segment, const T* row, int32_t index) const {
-    if (IsEmpty(segment)) {
-      std::copy_n(row, width_, Best(segment));
-      std::fill_n(Winners(segment), width_, index);
-    } else {
-      machine_.loops.keep_max(row, index, width_, Best(segment), Winners(segment));
-    }
+    Open(segment, index);
+    machine_.loops.keep_max(row, index, width_, Best(segment), Winners(segment));
+  }
+
+  void Offer(int64_t segment, const Term<T, 1>* terms, const Candidate<T>* candidates,
+             int count) const {
+    Open(segment, candidates[0].index);
+    machine_.loops.keep_max_sum(terms, candidates, count, width_, Best(segment), Winners(segment));
   }
 
   void Finish(const Matrix& pooled, int32_t* winners, int64_t first_column) const {
@@ -41,6 +45,13 @@ class Maxima {
   T* Best(int64_t segment) const { return &best_[segment * width_]; }
   int32_t* Winners(int64_t segment) const { return &winners_[segment * width_]; }
   bool IsEmpty(int64_t segment) const { return Winners(segment)[0] < 0; }
+
+  // The first row wins even where it beats nothing.
+  void Open(int64_t segment, int32_t first_index) const {
+    if (!IsEmpty(segment)) return;
+    std::fill_n(Best(segment), width_, -std::numeric_limits<T>::infinity());
+    std::fill_n(Winners(segment), width_, first_index);
+  }
 
   void FinishItem(int64_t item, DType dtype, void* pooled, int32_t* winners) const {
     int64_t segment = segments_.first[item];

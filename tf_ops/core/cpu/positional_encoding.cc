@@ -12,6 +12,8 @@ namespace {
 
 constexpr int64_t kPageValues = 8192;
 constexpr size_t kCacheBytes = 32 << 20;  // For each arithmetic type.
+// The CPU's own prefetcher stops at the end of each page of memory.
+constexpr int64_t kFetchAheadBytes = 4096;
 
 int64_t PageRows(const Sinusoids& sinusoids) { return CeilDiv(kPageValues, sinusoids.width); }
 
@@ -95,9 +97,10 @@ void Encode(const Machine<T>& machine, const Positions& positions, const Matrix&
           const T* sinusoids = table->data() + first % page_rows * width;
           for (int64_t done = 0; done < count; done += kMaxRun) {
             const int64_t offset = row * width + done, size = std::min(kMaxRun, count - done);
-            target.Write(offset, size, [&](const Run<T>& sums) {
-              machine.loops.scale_and_add(source.Read(offset, size), positions.scale,
-                                          sinusoids + done, sums);
+            target.Write(offset, size, [&](Run<T> sums) {
+              const T* values = source.Read(offset, size);
+              if (sums.streams) sums.upcoming = values + kFetchAheadBytes / sizeof(T);
+              machine.loops.scale_and_add(values, positions.scale, sinusoids + done, sums);
             });
           }
         }

@@ -72,6 +72,13 @@ struct Term {
   T weights[N];
 };
 
+// A candidate for a maximum: the sum of the terms between the previous candidate's `end` and this.
+template <class T>
+struct Candidate {
+  const Term<T, 1>* end;
+  int32_t index;
+};
+
 // Where an element-wise loop writes. It may be the very array that the loop reads.
 template <class T>
 struct Run {
@@ -93,6 +100,10 @@ struct FloatLoops {
 
   // Where `row` beats `best`, replaces it and records `index` in `winners`.
   void (*keep_max)(const T* row, int32_t index, int64_t width, T* best, int32_t* winners);
+
+  // The same for `count` sums in turn, which never leave the registers.
+  void (*keep_max_sum)(const Term<T, 1>* terms, const Candidate<T>* candidates, int count,
+                       int64_t width, T* best, int32_t* winners);
 
   void (*scale_and_add)(const T* x, T scale, const T* addend, const Run<T>& target);
 

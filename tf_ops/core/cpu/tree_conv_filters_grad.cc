@@ -6,7 +6,8 @@
 namespace graft::cpu {
 namespace {
 
-constexpr int kTileNodes = 96;
+// With wide gradients, a larger tile and the next one would push the sums out of L2.
+constexpr int kTileNodes = 48;
 
 // Cuts the forest into `shares` runs of about equal work.
 std::vector<const Node*> ShareOut(const Forest& forest, const Window& window, int64_t units,
@@ -67,7 +68,7 @@ void FiltersGrad(const Machine<T>& machine, const Forest& forest, const Window& 
   const int64_t features = nodes.columns, units = grad.columns;
   const int64_t step = RoundUp(units, machine.loops.panel_columns);
   // A share costs a whole stack of memory, so it should fill a few tiles.
-  const int shares = std::clamp<int64_t>(forest.size() / (2 * kTileNodes), 1,
+  const int shares = std::clamp<int64_t>(forest.size() / (4 * kTileNodes), 1,
                                          ConvolutionWorkers(machine, forest, filters_grad));
   const std::vector<const Node*> cuts = ShareOut(forest, window, units, shares);
   const Buffer<T> sums(machine.runtime, shares * kFilterBlocks * features, step);

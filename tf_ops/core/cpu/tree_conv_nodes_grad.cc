@@ -11,8 +11,8 @@ namespace graft::cpu {
 namespace {
 
 constexpr int kTileNodes = 48;
-constexpr int64_t kChunkNodes =
-    256;  // Their rows are added to many times, so should stay in cache.
+// A chunk's rows are added to many times, so should stay in cache.
+constexpr int64_t kChunkNodes = 256;
 
 template <class T>
 class Scatterer {

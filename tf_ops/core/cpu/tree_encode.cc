@@ -67,50 +67,84 @@ class NewWindows {
   std::vector<const Node*> found_;
 };
 
+// Lists windows as terms over the table's rows, and offers them to the maxima many at a time.
 template <class T>
 class WindowSums {
  public:
-  WindowSums(const Machine<T>& machine, const Encoder& encoder, const Slab& slab, const T* table)
+  WindowSums(const Machine<T>& machine, const Encoder& encoder, const Slab& slab, const T* table,
+             const Maxima<T>& maxima)
       : loops_(machine.loops),
         encoder_(encoder),
         slab_(slab),
         table_(table),
-        sums_(machine.runtime, slab.side_step),
-        totals_(machine.runtime, slab.side_step) {}
+        maxima_(maxima),
+        terms_(machine.runtime, kMaxTerms),
+        sums_(machine.runtime, slab.units),
+        totals_(machine.runtime, slab.units) {}
 
-  const T* Of(const Node* top) const {
-    const Window& window = encoder_.window;
-    if (window.Next(top, top) == Window::End(top)) return Row(top, kTop);
-    const Node* member = top;
-    SumInBatches(sums_.data(), totals_, [&] {
-      Term<T, 1> terms[kMaxTerms];
-      int count = 0;
-      for (; count + kSides <= kMaxTerms && member != Window::End(top);
-           member = window.Next(top, member)) {
-        const Weights<T> weights = window.Of<T>(*top, *member);
-        for (const auto& [side, weight] :
-             {std::pair{kLeft, weights.left}, {kRight, weights.right}, {kTop, weights.top}}) {
-          terms[count] = {Row(member, side), {weight}};
-          count += weight != 0;
-        }
+  // `item_row` is the first row of the segment's item.
+  void Offer(int64_t segment, int64_t item_row, const std::vector<const Node*>& tops) const {
+    Candidate<T> candidates[kMaxCandidates];
+    int count = 0;
+    Term<T, 1>* end = terms_.data();
+    const auto flush = [&] {
+      if (count > 0) maxima_.Offer(segment, terms_.data(), candidates, std::exchange(count, 0));
+      end = terms_.data();
+    };
+    for (const Node* top : tops) {
+      const int32_t index = top->row - item_row;
+      const Node* member = top;
+      end = ListBatch(top, member, end);
+      if (member == Window::End(top)) {
+        candidates[count++] = {end, index};
+        if (count == kMaxCandidates || end + kBatchTerms > terms_.data() + kMaxTerms) flush();
+      } else {
+        flush();
+        maxima_.Offer(segment, LongSum(top), index);
       }
-      loops_.sum(terms, count, slab_.side_step, sums_.data(), false);
-      return member != Window::End(top);
-    });
-    return sums_.data();
+    }
+    flush();
   }
 
  private:
-  static constexpr int kMaxTerms = 96;
+  static constexpr int kBatchMembers = 32, kBatchTerms = kSides * kBatchMembers;
+  static constexpr int kMaxTerms = 512, kMaxCandidates = 128;
 
-  const T* Row(const Node* node, Side side) const {
-    return table_ + encoder_.SlotOf(node) * slab_.row_step() + side * slab_.side_step;
+  // Lists the terms of a batch of members, moves `member` past them, and returns the terms' end.
+  Term<T, 1>* ListBatch(const Node* top, const Node*& member, Term<T, 1>* term) const {
+    const Window window = encoder_.window;
+    const int64_t step = slab_.side_step;
+    for (int listed = 0; listed < kBatchMembers && member != Window::End(top); ++listed) {
+      const Weights<T> weights = window.Of<T>(*top, *member);
+      const T* row = table_ + encoder_.SlotOf(member) * slab_.row_step();
+      const auto add = [&](Side side, T weight) {
+        *term = {row + side * step, {weight}};
+        term += weight != 0;
+      };
+      add(kLeft, weights.left);
+      add(kRight, weights.right);
+      add(kTop, weights.top);
+      member = window.Next(top, member);
+    }
+    return term;
+  }
+
+  const T* LongSum(const Node* top) const {
+    const Node* member = top;
+    SumInBatches(sums_.data(), totals_, [&] {
+      const int count = ListBatch(top, member, terms_.data()) - terms_.data();
+      loops_.sum(terms_.data(), count, slab_.units, sums_.data(), false);
+      return member != Window::End(top);
+    });
+    return sums_.data();
   }
 
   const FloatLoops<T>& loops_;
   const Encoder& encoder_;
   const Slab slab_;
   const T* const table_;
+  const Maxima<T>& maxima_;
+  Buffer<Term<T, 1>> terms_;
   Buffer<T> sums_;
   Buffer<double> totals_;
 };
@@ -145,12 +179,10 @@ void Encode(const Machine<T>& machine, const Encoder& encoder, const Matrix& poo
     };
     machine.ParallelWith(
         segments.size(), machine.runtime.Workers(forest.size() * (40 + slab.units / 2.0)),
-        [&] { return Worker{NewWindows(encoder), {machine, encoder, slab, table.data()}}; },
+        [&] { return Worker{NewWindows(encoder), {machine, encoder, slab, table.data(), maxima}}; },
         [&](Worker& own, int64_t index) {
           const Segment& segment = segments.all[index];
-          for (const Node* top : own.windows.In(segment)) {
-            maxima.Offer(index, own.sums.Of(top), top->row - forest.starts()[segment.item].row);
-          }
+          own.sums.Offer(index, forest.starts()[segment.item].row, own.windows.In(segment));
         });
     maxima.Finish(pooled, winners, slab.first);
   });

@@ -43,8 +43,8 @@ namespace {
 
 template <class T>
 constexpr FloatLoops<T> kFloatLoops = {
-    kPanelColumns<T>, RunProduct<T>,  SumRows<T, 1>, SumRows<T, 3>,
-    KeepMax<T>,       ScaleAndAdd<T>, LoadAs<T>,     StoreAs<T>,
+    kPanelColumns<T>, RunProduct<T>,  SumRows<T, 1>, SumRows<T, 3>, KeepMax<T>,
+    KeepMaxSum<T>,    ScaleAndAdd<T>, LoadAs<T>,     StoreAs<T>,
 };
 
 template <class T>

@@ -92,8 +92,8 @@ void RunProduct(const Product<T>& product) {
   const int64_t depth = std::max<int64_t>(CeilDiv(product.depth, depth_blocks), 1);
   const int64_t column_blocks = CeilDiv(product.columns * depth * sizeof(T), kMaxBlockBytes);
   const int64_t columns = RoundUp(CeilDiv(product.columns, column_blocks), kPanelColumns<T>);
-  const int64_t tiles =
-      CeilDiv(product.rows, kTileRows) * (product.columns / kPanelColumns<T>)*depth_blocks;
+  const int64_t panels = product.columns / kPanelColumns<T>;
+  const int64_t tiles = CeilDiv(product.rows, kTileRows) * panels * depth_blocks;
   const int64_t fetches = product.upcoming && tiles ? CeilDiv(product.upcoming->lines(), tiles) : 0;
   for (int64_t column = 0; column < product.columns; column += columns) {
     for (int64_t k = 0; k < depth_blocks * depth; k += depth) {
