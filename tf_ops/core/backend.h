@@ -70,4 +70,25 @@ class Backend {
   virtual void CopyFromHost(const void* source, const Matrix& target) = 0;
 };
 
+// What each backend declares, and defines in the file named after the op.
+#define GRAFT_BACKEND_OVERRIDES                                                                    \
+  void TreeConv(const Forest&, const Window&, const Matrix&, const Matrix&, const Matrix&)         \
+      override;                                                                                    \
+  void TreeConvNodesGrad(const Forest&, const Window&, const Matrix&, const Matrix&,               \
+                         const Matrix&) override;                                                  \
+  void TreeConvFiltersGrad(const Forest&, const Window&, const Matrix&, const Matrix&,             \
+                           const Matrix&) override;                                                \
+  void TreeSum(const Forest&, bool, const Matrix&, const Matrix&) override;                        \
+  void TreeSpread(const Forest&, bool, const Matrix&, const Matrix&) override;                     \
+  void TreeMax(const Forest&, const Matrix&, const Matrix&, int32_t*) override;                    \
+  void TreeTake(const Forest&, const int32_t*, const Matrix&, const Matrix&) override;             \
+  void TreePut(const Forest&, const int32_t*, const Matrix&, const Matrix&) override;              \
+  void TreeEncode(const Encoder&, const Matrix&, int32_t*) override;                               \
+  void TreeEncodeGrad(const Encoder&, const int32_t*, const Matrix&, const Matrix&, const Matrix&) \
+      override;                                                                                    \
+  void AddPositions(const Positions&, const Matrix&, const Matrix&) override;                      \
+  void Multiply(const Tensor&, const Tensor&, const Tensor&) override;                             \
+  void MultiplyBackprop(const Tensor&, const Tensor&, const Tensor&, void*, void*) override;       \
+  void Paste(const Splice&, const Tensors&, void*) override
+
 }  // namespace graft

@@ -115,8 +115,9 @@ class Merging : public SpliceOperator {
       Reject("x1 ", x1, " and x2 ", x2, " differ in rank, by more than trailing axes of size 1");
     }
     const int64_t features = output_features_ > 0 ? output_features_ : copied_features_;
-    if (features > 0)
+    if (features > 0) {
       return Shape{features} + Shape(std::vector<int64_t>(std::max(rank - 3, 0), 1));
+    }
     const std::optional<Shape> both = x1.Before(rank).From(2).Unify(x2.Before(rank).From(2));
     if (!both) {
       Reject("x1 ", x1, " and x2 ", x2, " must agree in their trailing axes, unless ",

@@ -1,5 +1,6 @@
 #include "tf_ops/core/cpu/backend.h"
 #include "tf_ops/kernels/kernel.h"
+#include "tf_ops/ops/table.h"
 
 namespace graft {
 namespace {
@@ -9,25 +10,9 @@ struct Cpu {
   cpu::Backend backend;
 };
 
-#define GRAFT_CPU_KERNEL(name) \
+#define GRAFT_CPU_KERNEL(name, lower, host_memory) \
   REGISTER_KERNEL_BUILDER(Name(name).Device(tensorflow::DEVICE_CPU), Kernel<Cpu>)
-
-GRAFT_CPU_KERNEL("GraftTreeConv");
-GRAFT_CPU_KERNEL("GraftTreeConvNodesGrad");
-GRAFT_CPU_KERNEL("GraftTreeConvFiltersGrad");
-GRAFT_CPU_KERNEL("GraftTreePool");
-GRAFT_CPU_KERNEL("GraftTreePoolGrad");
-GRAFT_CPU_KERNEL("GraftTreePoolGradGrad");
-GRAFT_CPU_KERNEL("GraftTreeEncode");
-GRAFT_CPU_KERNEL("GraftTreeEncodeGrad");
-GRAFT_CPU_KERNEL("GraftPositionalEncoding");
-GRAFT_CPU_KERNEL("GraftMultiply");
-GRAFT_CPU_KERNEL("GraftMultiplyBackprop");
-GRAFT_CPU_KERNEL("GraftTTPad");
-GRAFT_CPU_KERNEL("GraftTTUnpad");
-GRAFT_CPU_KERNEL("GraftTTUnpadGrad");
-GRAFT_CPU_KERNEL("GraftMerge");
-GRAFT_CPU_KERNEL("GraftMergeGrad");
+GRAFT_FOR_EACH_OP(GRAFT_CPU_KERNEL);
 
 }  // namespace
 }  // namespace graft

@@ -1,6 +1,7 @@
 #include "tf_ops/core/cuda/backend.h"
 #include "tf_ops/kernels/blas.h"
 #include "tf_ops/kernels/kernel.h"
+#include "tf_ops/ops/table.h"
 
 namespace graft {
 namespace {
@@ -24,28 +25,9 @@ class Gpu final : public cuda::Gpu {
   stream_executor::Stream* const stream_;
 };
 
-// `host_memory` lists what the operator's ReadsOnHost does.
-#define GRAFT_GPU_KERNEL(name, host_memory) \
+#define GRAFT_GPU_KERNEL(name, lower, host_memory) \
   REGISTER_KERNEL_BUILDER(Name(name).Device(tensorflow::DEVICE_GPU) host_memory, Kernel<Gpu>)
-#define GRAFT_TREES .HostMemory("tree").HostMemory("row_splits").HostMemory("mask")
-
-GRAFT_GPU_KERNEL("GraftTreeConv", GRAFT_TREES);
-GRAFT_GPU_KERNEL("GraftTreeConvNodesGrad", GRAFT_TREES);
-GRAFT_GPU_KERNEL("GraftTreeConvFiltersGrad", GRAFT_TREES);
-GRAFT_GPU_KERNEL("GraftTreePool", GRAFT_TREES);
-GRAFT_GPU_KERNEL("GraftTreePoolGrad", GRAFT_TREES);
-GRAFT_GPU_KERNEL("GraftTreePoolGradGrad", GRAFT_TREES);
-GRAFT_GPU_KERNEL("GraftTreeEncode", GRAFT_TREES.HostMemory("labels"));
-GRAFT_GPU_KERNEL("GraftTreeEncodeGrad", GRAFT_TREES.HostMemory("labels"));
-GRAFT_GPU_KERNEL("GraftPositionalEncoding",
-                 .HostMemory("start_index").HostMemory("scale").HostMemory("base"));
-GRAFT_GPU_KERNEL("GraftMultiply", );
-GRAFT_GPU_KERNEL("GraftMultiplyBackprop", );
-GRAFT_GPU_KERNEL("GraftTTPad", .HostMemory("length"));
-GRAFT_GPU_KERNEL("GraftTTUnpad", .HostMemory("length"));
-GRAFT_GPU_KERNEL("GraftTTUnpadGrad", );
-GRAFT_GPU_KERNEL("GraftMerge", );
-GRAFT_GPU_KERNEL("GraftMergeGrad", );
+GRAFT_FOR_EACH_OP(GRAFT_GPU_KERNEL);
 
 }  // namespace
 }  // namespace graft

@@ -10,8 +10,9 @@ ffi::Error RunOnCpu(ffi::ThreadPool pool, ffi::Dictionary config, ffi::Remaining
     HandlerRuntime runtime(&pool);
     cpu::Backend backend(runtime);
     PreparedCall call = CallFromXla(runtime, backend, operands, results);
-    for (const Tensor& output : call.outputs)
+    for (const Tensor& output : call.outputs) {
       AdviseHugePages(output.data, output.Flatten(0).bytes());
+    }
     OperatorFromXla(config)->Run(call);
   });
 }

@@ -5,6 +5,7 @@
 #include "tensorflow/compiler/tf2xla/xla_op_registry.h"
 #include "tf_ops/core/text_attributes.h"
 #include "tf_ops/ops/bridge.h"
+#include "tf_ops/ops/table.h"
 #include "tf_ops/xla/multiply.h"
 #include "tf_ops/xla/positional_encoding.h"
 #include "tf_ops/xla/splice.h"
@@ -61,26 +62,10 @@ class XlaKernel final : public tensorflow::XlaOpKernel {
 
 // REGISTER_XLA_OP only works before XLA's first use, and this library may load after that.
 // An ordinary kernel on XLA's compilation devices is found whenever it is registered.
-#define GRAFT_XLA_KERNEL(name, lower)                                          \
+#define GRAFT_XLA_KERNEL(name, lower, host_memory)                             \
   REGISTER_KERNEL_BUILDER(Name(name).Device("XLA_CPU_JIT"), XlaKernel<lower>); \
   REGISTER_KERNEL_BUILDER(Name(name).Device("XLA_GPU_JIT"), XlaKernel<lower>)
-
-GRAFT_XLA_KERNEL("GraftTreeConv", LowerToCustomCall);
-GRAFT_XLA_KERNEL("GraftTreeConvNodesGrad", LowerToCustomCall);
-GRAFT_XLA_KERNEL("GraftTreeConvFiltersGrad", LowerToCustomCall);
-GRAFT_XLA_KERNEL("GraftTreePool", LowerToCustomCall);
-GRAFT_XLA_KERNEL("GraftTreePoolGrad", LowerToCustomCall);
-GRAFT_XLA_KERNEL("GraftTreePoolGradGrad", LowerToCustomCall);
-GRAFT_XLA_KERNEL("GraftTreeEncode", LowerToCustomCall);
-GRAFT_XLA_KERNEL("GraftTreeEncodeGrad", LowerToCustomCall);
-GRAFT_XLA_KERNEL("GraftPositionalEncoding", LowerPositionalEncoding);
-GRAFT_XLA_KERNEL("GraftMultiply", LowerMultiply);
-GRAFT_XLA_KERNEL("GraftMultiplyBackprop", LowerMultiplyBackprop);
-GRAFT_XLA_KERNEL("GraftTTPad", LowerTTPad);
-GRAFT_XLA_KERNEL("GraftTTUnpad", LowerSplice);
-GRAFT_XLA_KERNEL("GraftTTUnpadGrad", LowerSplice);
-GRAFT_XLA_KERNEL("GraftMerge", LowerSplice);
-GRAFT_XLA_KERNEL("GraftMergeGrad", LowerSplice);
+GRAFT_FOR_EACH_OP(GRAFT_XLA_KERNEL);
 
 // XLA looks up constant inputs in its own registry, at any time. This entry says only that: no
 // such device exists, so it never becomes a second kernel.

@@ -12,8 +12,9 @@ template <int Word = 16>
 void CopyRows(const StreamingWriter& writer, const char* source, int64_t source_step, char* target,
               int64_t target_step, int64_t rows, int64_t bytes) {
   if constexpr (Word > 1) {
-    if (bytes < Word)
+    if (bytes < Word) {
       return CopyRows<Word / 2>(writer, source, source_step, target, target_step, rows, bytes);
+    }
   }
   for (int64_t row = 0; row < rows; ++row) {
     const char* from = source + row * source_step;

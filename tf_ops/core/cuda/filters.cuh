@@ -32,15 +32,7 @@ template <class T>
 class ArrangedFilters {
  public:
   ArrangedFilters(Gpu& gpu, const Matrix& filters, FilterOrder order)
-      : gpu_(gpu),
-        filters_(filters),
-        order_(order),
-        values_(
-            gpu,
-            order == kAsGiven ? features() : kSides * (order == kSideFirst ? features() : units()),
-            order == kAsGiven     ? kSides * units()
-            : order == kSideFirst ? units()
-                                  : features()) {}
+      : gpu_(gpu), filters_(filters), order_(order), values_(MakeScratch(gpu)) {}
 
   const Matrix& matrix() const { return values_.matrix; }
   void Load() const { Copy(false); }
@@ -49,6 +41,12 @@ class ArrangedFilters {
  private:
   int64_t features() const { return filters_.rows / kSides; }
   int64_t units() const { return filters_.columns; }
+
+  Scratch<T> MakeScratch(Gpu& gpu) const {
+    if (order_ == kAsGiven) return {gpu, features(), kSides * units()};
+    if (order_ == kSideFirst) return {gpu, kSides * features(), units()};
+    return {gpu, kSides * units(), features()};
+  }
 
   void Copy(bool back) const {
     const int64_t block = features() * units();
