@@ -122,15 +122,23 @@ def tt_pad(x, scale, axis):
 def merge(x1, x2, fields):
     """For inputs of shape [B, T, C]. `fields` maps MergeParameter's field names to values."""
     count = max(fields.get("spatialdim_copy_count", 0), 0)
-    width = fields.get("dst_spatialdim") or count or x1.shape[2]
+    width = max(fields.get("dst_spatialdim", 0), 0) or count or x1.shape[2]
     merged = np.zeros((len(x1), fields["copy_dim1"] + fields["copy_dim2"], width), x1.dtype)
-    items = slice(fields.get("copy_count") or None)
+    assert len(x1) == len(x2)
+
+    def span(name, length, size):
+        start = fields.get(name, 0)
+        start += size * (start < 0)
+        assert 0 <= start <= start + length <= size
+        return slice(start, start + length)
+
     for j, x in ("1", x1), ("2", x2):
-        steps, features = fields["copy_dim" + j], count or x.shape[2]
         source, target = (
-            array[items, fields.get(f"{side}_start_idx{j}", 0) :][:, :steps][
-                ..., fields.get(f"{side}_spatialdim_start_idx{j}", 0) :
-            ][..., :features]
+            array[
+                : fields.get("copy_count") or None,
+                span(f"{side}_start_idx{j}", fields["copy_dim" + j], array.shape[1]),
+                span(f"{side}_spatialdim_start_idx{j}", count or x.shape[2], array.shape[2]),
+            ]
             for side, array in [("src", x), ("dst", merged)]
         )
         target[...] = source

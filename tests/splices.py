@@ -27,14 +27,20 @@ def random_fields(rng, batch, largest):
     return fields, [(batch, *sizes) for sizes in zip(lengths, widths, strict=True)]
 
 
-def random_merge(rng, batch, largest):
-    """Returns fields, inputs, an upstream gradient, and the right output and gradients."""
-    fields, shapes = random_fields(rng, batch, largest)
+def merge_with_gradients(shapes, fields, grad):
+    """Returns inputs of these shapes, and the right output and gradients for them."""
     # Each element is its own number, so the output shows where each gradient must go.
     sizes = [np.prod(shape) for shape in shapes]
     numbers = np.split(np.arange(1.0, sum(sizes) + 1), sizes[:1])
     inputs = [part.reshape(shape) for part, shape in zip(numbers, shapes, strict=True)]
     merged = reference.merge(*inputs, fields)
-    grad = rng.normal(size=merged.shape)
     received = np.bincount(merged.ravel().astype(int), grad.ravel(), sum(sizes) + 1)
-    return fields, inputs, grad, [merged, *(received[each.astype(int)] for each in inputs)]
+    return inputs, [merged, *(received[each.astype(int)] for each in inputs)]
+
+
+def random_merge(rng, batch, largest):
+    """Returns fields, inputs, an upstream gradient, and the right output and gradients."""
+    fields, shapes = random_fields(rng, batch, largest)
+    grad = rng.normal(size=reference.merge(*map(np.zeros, shapes), fields).shape)
+    inputs, expected = merge_with_gradients(shapes, fields, grad)
+    return fields, inputs, grad, expected

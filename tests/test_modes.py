@@ -1,5 +1,7 @@
 """Every op gives the same results however TensorFlow runs it."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -104,6 +106,17 @@ def test_in_datasets_vectorized_maps_and_jacobians(name):
         output = run(first)
     contracted = tf.tensordot(expected[1], tape.jacobian(output, first), output.shape.rank)
     assert_close(contracted, with_gradients(run, [first], expected[1])[1], 1e-4)
+
+
+@pytest.mark.parametrize("name", OPS)
+def test_sixteen_threads_at_once(name):
+    run, inputs = differentiated(name)
+
+    def bits(_):
+        return b"".join(each.numpy().tobytes() for each in run(*inputs))
+
+    with ThreadPoolExecutor(16) as pool:
+        assert set(pool.map(bits, range(32))) == {bits(None)}
 
 
 def test_empty_tensors_under_xla():
