@@ -1,30 +1,21 @@
-"""Damaged text gives a result or a ValueError. Raise EXAMPLES to fuzz for longer."""
-
-import contextlib
+"""A quick, seeded form of `make fuzz`."""
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from test_prototxt import NET, SAMPLE, SAMPLE_TEXT
-from tf_graft import MergeParameter, trees
+from readers import READERS
 
 PIECES = st.sampled_from([*(bytes([mark]) for mark in b"{}<>[]():,;#\"'\\\r\n -0"), b""])
-READERS = {
-    "prototxt": (MergeParameter.from_prototxt, SAMPLE_TEXT.encode()),
-    "net": (lambda data: MergeParameter.from_prototxt(data, layer="first"), NET.encode()),
-    "bytes": (MergeParameter.from_bytes, SAMPLE.to_bytes()),
-    "brackets": (trees.from_brackets, b"( (S (NP (DT The) (NN cat))\n (VP sat)) )"),
-}
 
 
 @pytest.mark.parametrize("name", READERS)
 @given(st.lists(st.tuples(st.floats(0, 1), st.integers(0, 3), PIECES | st.binary(max_size=3))))
 def test_damaged_text(name, edits):
-    read, data = READERS[name]
-    kind = type(read(data))
-    for place, removed, inserted in edits:
-        at = int(place * len(data))
-        data = data[:at] + inserted + data[at + removed :]
-    with contextlib.suppress(ValueError):
-        assert isinstance(read(data), kind)
+    check, seeds = READERS[name]
+    for data in seeds:
+        assert check(data)
+        for place, removed, inserted in edits:
+            at = int(place * len(data))
+            data = data[:at] + inserted + data[at + removed :]
+        check(data)

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from checks import TESTS
+from readers import NET
 from tf_graft import MergeParameter
 from tf_graft.layers import PositionalEncoding, SequenceMerge
 
@@ -24,13 +25,6 @@ SAMPLE = MergeParameter(
     spatialdim_copy_count=1,
     dst_spatialdim=5,
 )
-NET = r"""
-name: "net"  # has { and " in a comment
-layer { name: "data" top: ["a", "b"] data_param { source: C:\data\train.db scale: 1e-3 } }
-layer { name: "first" merge_param { copy_dim1: 1 copy_dim2: 1 } }
-layer { merge_param: < copy_dim1: 2, copy_dim2: 2; > name: 'second' note: "merge_param {" }
-layer { name: "pos" positional_encoder_param { embed: 8 } }
-"""
 SAVED_AGAIN = {
     "as written": lambda text: text,
     "windows": lambda text: "\ufeff" + text.replace("\n", "\r\n"),
@@ -53,6 +47,12 @@ SAVED_AGAIN = {
 @pytest.mark.parametrize("way", SAVED_AGAIN)
 def test_reads_mycaffes_file_however_it_was_saved(way):
     assert MergeParameter.from_prototxt(SAVED_AGAIN[way](SAMPLE_TEXT)) == SAMPLE
+
+
+@pytest.mark.parametrize("piece", ['"\\"\\', "\"\\\" '#' \\"])
+def test_a_long_line_of_escaped_quotes_is_refused_at_the_second(piece):
+    with pytest.raises(ValueError, match="line 1: the quote is never closed"):
+        MergeParameter.from_prototxt("a: [" + piece * 100_000)
 
 
 def test_defaults_are_mycaffes():

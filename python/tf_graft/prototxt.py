@@ -4,18 +4,19 @@ Protobuf's own tokenizer does not fit: it keeps line numbers private, and splits
 that MyCaffe writes.
 """
 
-import json
 import re
 from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
+
+from tf_graft.text import decode
 
 MAX_BYTES = 16 * 2**20
 MAX_DEPTH = 100
 
 _TOKEN = re.compile(
     r"""\#[^\r\n]* | (?P<newline>\r\n?|\n)
-    | (?P<string>"(?:[^"\\\r\n]|\\.)*" | '(?:[^'\\\r\n]|\\.)*' | "[^"\r\n]*")
+    | (?P<string>"(?:[^"\\\r\n]|\\.)*" | '(?:[^'\\\r\n]|\\.)*' | (?P<folder>"[^"\r\n]*"))
     | (?P<word>[^\s{}<>\[\]:,;\#"']+(?::[\\/][^\s{}]*)?) | (?P<mark>\S)""",
     re.VERBOSE,
 )
@@ -46,8 +47,12 @@ def read_integers(
         keys: Maps each spelling that a field may have to its name in the result.
         layer: Picks among several blocks, by the name of the layer around it.
     """
+    # A stray byte is harmless in a comment, and an error with its line anywhere else.
+    decoded = decode(text, errors="replace")
+    if len(text) > MAX_BYTES:
+        raise ValueError(f"The prototxt has {len(text):,} characters; the limit is 16 MB")
     values: dict[str, int] = {}
-    for field in _select(_parse(_decode(text)), block, keys, layer):
+    for field in _select(_parse(decoded), block, keys, layer):
         if field.name not in keys:
             raise ValueError(
                 f"line {field.line}: {block} has no field {field.name[:60]!r}; "
@@ -62,25 +67,17 @@ def read_integers(
     return values
 
 
-def _decode(text: str | bytes) -> str:
-    if not isinstance(text, str | bytes):
-        raise TypeError(f"text must be str or bytes, got {type(text).__name__}")
-    if len(text) > MAX_BYTES:
-        raise ValueError(f"The prototxt has {len(text):,} characters; the limit is 16 MB")
-    if isinstance(text, bytes):
-        # A stray byte is harmless in a comment, and an error with its line anywhere else.
-        text = text.decode(json.detect_encoding(text), "replace")
-    return text.removeprefix("\ufeff")
-
-
 def _tokens(text: str) -> Iterator[_Token]:
-    line = 1
+    line, folder_line = 1, 0
     for match in _TOKEN.finditer(text):
         if match.lastgroup == "newline":
             line += 1
-        elif match[0] in ('"', "'"):
+        elif match[0] in ('"', "'") or (match["folder"] and line == folder_line):
             raise ValueError(f"line {line}: the quote is never closed")
         elif match.lastgroup:
+            # "C:\data\" is known for a folder only once the rest of its line has been searched for
+            # a closing quote. Allowing many on a line would take quadratic time.
+            folder_line = line if match["folder"] else folder_line
             yield _Token(match.lastgroup, match[0], line)
     while True:
         yield _Token("end", "", line)

@@ -1,11 +1,11 @@
 """Reads bracketed trees, as the Penn Treebank and the Stanford Sentiment Treebank write them."""
 
-import json
 import re
 import sys
 from collections.abc import Iterator
 
 from tf_graft.ops.tree_input import ROOT
+from tf_graft.text import decode
 from tf_graft.trees.tree import Tree
 
 # Only ASCII space separates: the sentiment treebank has words with a no-break space inside.
@@ -28,7 +28,7 @@ def from_brackets(text: str | bytes) -> Tree:
     >>> tf_graft.trees.from_brackets("( (S (NP I) (VP ran)) )")
     <Tree of 5 nodes: 'S', 'NP', 'I', 'VP', 'ran'>
     """
-    text = _decode(text)
+    text = decode(text)
     trees = _read(text)
     first, second = next(trees, None), next(trees, None)
     if first is None:
@@ -46,15 +46,7 @@ def read_brackets(text: str | bytes) -> list[Tree]:
     >>> [len(tree) for tree in tf_graft.trees.read_brackets("(2 fine) (4 (2 a) (4 gem))")]
     [2, 5]
     """
-    return [tree for _, tree in _read(_decode(text))]
-
-
-def _decode(text: str | bytes) -> str:
-    if not isinstance(text, str | bytes):
-        raise TypeError(f"text must be str or bytes, got {type(text).__name__}")
-    return (
-        text.decode(json.detect_encoding(text)) if isinstance(text, bytes) else text
-    ).removeprefix("\ufeff")
+    return [tree for _, tree in _read(decode(text))]
 
 
 def _read(text: str) -> Iterator[tuple[int, Tree]]:
