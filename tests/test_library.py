@@ -12,6 +12,13 @@ from checks import TESTS, run_python
 IMPORT = "try:\n import tf_graft\nexcept ImportError as error:\n print(error)"
 
 
+@pytest.fixture
+def package(tmp_path):
+    """A copy without its library."""
+    source = Path(tf_graft.__file__).parent
+    return shutil.copytree(source, tmp_path / "tf_graft", ignore=shutil.ignore_patterns("*.so"))
+
+
 @pytest.mark.parametrize("level", [x for x in tf_graft.simd_levels() if x != tf_graft.simd_level()])
 def test_the_other_vector_levels_match_the_references(level):
     script = f"""
@@ -52,14 +59,18 @@ def test_an_unknown_vector_level_is_refused():
         (Path(tf_graft.library_path()).name, "does not load"),
     ],
 )
-def test_a_wrong_library_says_how_to_mend_it(tmp_path, name, message):
-    package = tmp_path / "tf_graft"
-    shutil.copytree(Path(tf_graft.__file__).parent, package, ignore=shutil.ignore_patterns("*.so"))
+def test_a_wrong_library_says_how_to_mend_it(package, name, message):
     if name:
         (package / name).write_bytes(b"not a library")
-    printed = run_python("-c", IMPORT, cwd=tmp_path)
+    printed = run_python("-c", IMPORT, cwd=package.parent)
     assert message in printed
     assert "pip install --no-build-isolation" in printed
+
+
+def test_the_mending_command_keeps_the_flavour(package):
+    (package / "libtf_graft_tf2.3.so").touch()
+    (package.parent / "tensorflow_cpu-2.0.dist-info").mkdir()
+    assert 'pip install "tensorflow-cpu==2.3.*"' in run_python("-c", IMPORT, cwd=package.parent)
 
 
 def test_the_functions_work_without_keras():

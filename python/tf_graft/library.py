@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import importlib.metadata
 import os
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
@@ -16,6 +17,7 @@ _PREFIX = "libtf_graft_tf"
 _PATH = Path(__file__).resolve().parent / f"{_PREFIX}{_TF_VERSION}.so"
 _REBUILD = (
     "To build it for this TensorFlow, run `make` in a checkout, or install from source with\n"
+    '    pip install "setuptools>=77"\n'
     "    pip install --no-build-isolation --no-cache-dir --force-reinstall --no-deps SOURCE\n"
     "where SOURCE is tf-graft's sdist, folder or git URL."
 )
@@ -83,10 +85,12 @@ def _explain_absence() -> str:
     others = sorted(path.stem.removeprefix(_PREFIX) for path in _PATH.parent.glob(f"{_PREFIX}*.so"))
     if not others:
         return f"tf-graft's op library has not been built: {_PATH} is missing.\n{_REBUILD}"
+    # The two flavours share their files, so installing one over the other breaks both.
+    is_cpu = any(importlib.metadata.distributions(name="tensorflow-cpu"))
     return (
         f"tf-graft was built for TensorFlow {' and '.join(others)}, but TensorFlow "
         f"{tf.__version__} is installed. To go back to the matching version, run\n"
-        f'    pip install "tensorflow=={others[-1]}.*"\n{_REBUILD}'
+        f'    pip install "tensorflow{"-cpu" * is_cpu}=={others[-1]}.*"\n{_REBUILD}'
     )
 
 
