@@ -18,6 +18,13 @@ PUBLIC = {
     for name in module.__all__
     if callable(value := getattr(module, name))
 }
+# Methods too, except those whose meaning Keras sets.
+PUBLIC |= {
+    f"{owner}.{name}": getattr(value, name)
+    for owner, value in PUBLIC.items()
+    for name in vars(value)
+    if name[0] != "_" and callable(getattr(value, name)) and not hasattr(keras.Layer, name)
+}
 
 
 @pytest.mark.parametrize("name", PUBLIC)

@@ -65,6 +65,23 @@ def test_tree_conv_adds_bias_and_activation_on_real_nodes_only():
     assert_close(output, expected * np.float32(REAL)[..., None])
 
 
+@pytest.mark.parametrize(
+    ("make", "first", "shape"),
+    [
+        (lambda **options: TreeConv(6, **options), X, (2, 3, 3)),
+        (lambda **options: TreeConv(3, num_filters=4, **options), X, (2, 3, 3, 2)),
+        (lambda **options: TreeEncoder(5, 4, 6, **options), LABELS, (2, 3)),
+    ],
+)
+def test_glu_halves_the_last_axis(make, first, shape):
+    gated, plain = make(activation="glu"), make()
+    expected = keras.activations.glu(plain([first, PARENTS]))
+    assert gated.compute_output_shape([first.shape, PARENTS.shape]) == shape
+    gated.build([first.shape, PARENTS.shape])
+    gated.set_weights(plain.get_weights())
+    assert_close(gated([first, PARENTS]), expected)
+
+
 @pytest.mark.parametrize("num_filters", [None, 4])
 def test_the_kernel_starts_at_the_scale_of_its_true_fans(num_filters):
     layer = TreeConv(32, num_filters=num_filters)

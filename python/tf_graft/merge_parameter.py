@@ -70,20 +70,39 @@ class MergeParameter:
         return f"MergeParameter({', '.join(changed)})"
 
     def replace(self, **fields: int) -> "MergeParameter":
-        """Returns a copy with these fields changed."""
+        """Returns a copy with these fields changed.
+
+        Example:
+
+        >>> tf_graft.MergeParameter(copy_dim1=1).replace(copy_dim2=4)
+        MergeParameter(copy_dim1=1, copy_dim2=4)
+        """
         return dataclasses.replace(self, **fields)
 
     def output_shape(
         self, shape1: Sequence[int | None], shape2: Sequence[int | None], time_major: bool = False
     ) -> tuple[int | None, ...]:
-        """Returns `merge`'s output shape, or raises its `ValueError`. Sizes may be `None`."""
+        """Returns `merge`'s output shape, or raises its `ValueError`. Sizes may be `None`.
+
+        Example:
+
+        >>> params = tf_graft.MergeParameter(copy_dim1=1, dst_start_idx2=1, copy_dim2=2)
+        >>> params.output_shape((5, None, 8), (2, None, 8), time_major=True)
+        (3, None, 8)
+        """
         # Asking the op keeps the rules in one place.
         with tf.Graph().as_default():
             x1, x2 = (tf.compat.v1.placeholder(tf.float32, shape) for shape in (shape1, shape2))
             return tuple(native.graft_merge(x1, x2, **op_attributes(self, time_major)).shape)
 
     def to_prototxt(self) -> str:
-        """Returns a `merge_param` block with every field, which MyCaffe reads."""
+        """Returns a `merge_param` block with every field, which MyCaffe reads.
+
+        Example:
+
+        >>> "copy_dim1: 7" in tf_graft.MergeParameter(copy_dim1=7).to_prototxt()
+        True
+        """
         lines = "".join(f"   {name}: {value}\n" for name, value in self.get_config().items())
         return f"merge_param \n{{\n{lines}}}\n"
 
@@ -92,6 +111,11 @@ class MergeParameter:
         """Reads bare fields, a `merge_param` block, or a layer or net that holds one.
 
         If there are several blocks, `layer` names the layer whose block to read.
+
+        Example:
+
+        >>> tf_graft.MergeParameter.from_prototxt("merge_param { copy_dim1: 7 }")
+        MergeParameter(copy_dim1=7)
         """
         keys = {name: name for name in cls().get_config()}
         # MyCaffe writes four fields under other names than it reads.
@@ -99,7 +123,13 @@ class MergeParameter:
         return cls(**read_integers(text, "merge_param", keys, layer))
 
     def to_bytes(self) -> bytes:
-        """Returns the text as .NET's `BinaryWriter` writes a string: a byte count, then UTF-8."""
+        """Returns the text as .NET's `BinaryWriter` writes a string: a byte count, then UTF-8.
+
+        Example:
+
+        >>> tf_graft.MergeParameter().to_bytes()[2:13]
+        b'merge_param'
+        """
         text = self.to_prototxt().encode()
         prefix, rest = bytearray(), len(text)
         while rest > 0x7F:
@@ -109,7 +139,13 @@ class MergeParameter:
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "MergeParameter":
-        """Reads what `to_bytes` or MyCaffe wrote."""
+        """Reads what `to_bytes` or MyCaffe wrote.
+
+        Example:
+
+        >>> tf_graft.MergeParameter.from_bytes(bytes([12]) + b"copy_dim1: 7")
+        MergeParameter(copy_dim1=7)
+        """
         if not isinstance(data, bytes | bytearray | memoryview):
             raise TypeError(f"data must be bytes, got {type(data).__name__}")
         prefix = re.match(rb"[\x80-\xff]{0,4}[\x00-\x7f]", data)

@@ -62,7 +62,14 @@ class PositionalEncoding(GraftLayer):
     def from_prototxt(
         cls, text: str | bytes, layer: str | None = None, **kwargs: Any
     ) -> "PositionalEncoding":
-        """Makes a layer from a `positional_encoder_param` block; `layer` picks among several."""
+        """Makes a layer from a `positional_encoder_param` block; `layer` picks among several.
+
+        Example:
+
+        >>> layer = tf_graft.layers.PositionalEncoding.from_prototxt("embed: 8")
+        >>> layer.embed, layer.block_size
+        (8, 128)
+        """
         keys = {name: name for name in _MYCAFFE_DEFAULTS}
         fields = read_integers(text, "positional_encoder_param", keys, layer)
         settings: dict[str, Any] = _MYCAFFE_DEFAULTS | fields | kwargs

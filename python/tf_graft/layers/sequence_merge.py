@@ -47,7 +47,13 @@ class SequenceMerge(GraftLayer):
     def from_prototxt(
         cls, text: str | bytes, layer: str | None = None, **kwargs: Any
     ) -> "SequenceMerge":
-        """Makes a layer from a `merge_param` block; `layer` picks among several."""
+        """Makes a layer from a `merge_param` block; `layer` picks among several.
+
+        Example:
+
+        >>> tf_graft.layers.SequenceMerge.from_prototxt("copy_dim1: 1 copy_dim2: 4").params
+        MergeParameter(copy_dim1=1, copy_dim2=4)
+        """
         return cls(MergeParameter.from_prototxt(text, layer), **kwargs)
 
     def build(self, input_shape: Any) -> None:

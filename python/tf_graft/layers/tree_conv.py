@@ -99,7 +99,7 @@ class TreeConv(FilterLayer):
         features = self._features(input_shape)
         if self.built and features != self.kernel.shape[0]:
             raise ValueError(f"nodes must have {self.kernel.shape[0]} features, got {features}")
-        return self._split_shape(input_shape)[0] + self._row_shape
+        return self._split_shape(input_shape)[0] + self._activated_shape(self._row_shape)
 
     def compute_output_spec(self, inputs: Any, mask: Any = None) -> keras.KerasTensor:
         nodes, tree = self._unpack(inputs)

@@ -85,12 +85,20 @@ class TreeEncoder(FilterLayer):
 
     def call(self, inputs: Any, mask: Any = None) -> tf.Tensor:
         pooled, winners = self._encode(inputs, mask)
-        return tf.cast(self._activate(pooled, winners >= 0), self.compute_dtype)
+        return tf.cast(self._activate(pooled, winners[..., :1] >= 0), self.compute_dtype)
 
     def winners(self, inputs: Any, mask: Any = None) -> tf.Tensor:
         """Returns the node that gave each unit its maximum: int32 `[B, U]`, or -1 if none did.
 
         `tf_graft.trees.importance` turns one item's row into a score for each node.
+
+        Example:
+
+        >>> layer = tf_graft.layers.TreeEncoder(10, 4, units=3)
+        >>> inputs = [tf.constant([[7, 0]]), tf.constant([[tf_graft.ROOT, tf_graft.PAD]])]
+        >>> pooled = layer(inputs)
+        >>> layer.winners(inputs).numpy()
+        array([[0, 0, 0]], dtype=int32)
         """
         if not self.built:
             raise ValueError("winners needs the layer's weights: call or train the layer first")
@@ -105,7 +113,7 @@ class TreeEncoder(FilterLayer):
         nodes, row = self._split_shape(input_shape)
         if row:
             raise ValueError(f"labels must have one integer for each node, got shape {nodes + row}")
-        return (*nodes[:-1], self.units)
+        return nodes[:-1] + self._activated_shape((self.units,))
 
     def compute_output_spec(self, inputs: Any, mask: Any = None) -> keras.KerasTensor:
         labels, tree = self._unpack(inputs)

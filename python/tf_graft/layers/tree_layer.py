@@ -101,6 +101,14 @@ class FilterLayer(TreeLayer):
             values = tf.where(real, values, zero)
         return tf.where(real, self.activation(values), zero)
 
+    def _activated_shape(self, shape: tuple[int, ...]) -> Shape:
+        # The one activation of Keras's that changes a shape.
+        if self.activation is not keras.activations.glu:
+            return shape
+        if shape[-1] % 2:
+            raise ValueError(f"glu halves the last axis, which must be even; got {shape[-1]}")
+        return (*shape[:-1], shape[-1] // 2)
+
     def _convolution_arguments(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("max_depth", "weighting", "tree_format")}
 

@@ -65,7 +65,13 @@ class Tree:
         return self._features
 
     def walk(self) -> Iterator[tuple[int, int]]:
-        """Yields `(node, depth)`, each node before its children."""
+        """Yields `(node, depth)`, each node before its children.
+
+        Example:
+
+        >>> list(tf_graft.trees.Tree(["leaf", "root"], [1, -1]).walk())
+        [(1, 0), (0, 1)]
+        """
         children: list[list[int]] = [[] for _ in range(len(self) + 1)]
         for node, parent in enumerate(self._parents.tolist()):
             children[parent].append(node)
