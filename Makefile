@@ -9,7 +9,7 @@ CXX_FILES = $(shell find tf_ops tests -name '*.h' -o -name '*.cc' -o -name '*.cu
 
 export TF_CPP_MIN_LOG_LEVEL ?= 2
 
-.PHONY: library demo test bench sanitize sanitize-quick gpu-check bazel wheel lint format clean
+.PHONY: library demo test bench sanitize sanitize-quick fuzz stress gpu-check bazel wheel lint format clean
 .NOTPARALLEL:
 
 library: $(VENV)/.ready
@@ -43,6 +43,13 @@ sanitize: $(VENV)/.ready
 	@$(NATIVE) build/native/thread/runner
 	$(BIN)/python tests/native/check.py build/native/address/runner --cases 400
 	setarch -R $(BIN)/python tests/native/check.py build/native/thread/runner --cases 100
+
+fuzz: library
+	$(BIN)/python -m pip install --quiet --group fuzz
+	@$(MAKE) --no-print-directory -j$(JOBS) -O -f tests/fuzz/fuzz.mk PYTHON=$(BIN)/python
+
+stress: library
+	$(BIN)/python -m pytest tests/stress.py
 
 # Uses the Python that has PyTorch, not .venv.
 gpu-check:

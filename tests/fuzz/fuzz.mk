@@ -1,0 +1,21 @@
+# Coverage-guided fuzzing of each parser. An input that fails is saved in build/fuzz.
+FUZZ_SECONDS ?= 600
+CLANG ?= clang++
+OUT := build/fuzz
+READERS := prototxt from_bytes brackets
+OPTIONS = -max_total_time=$(FUZZ_SECONDS) -timeout=10 -artifact_prefix=$(OUT)/$@- \
+  -verbosity=0 -print_final_stats=1
+FOREST := tests/fuzz/forest.cc $(addprefix tf_ops/core/,forest.cc runtime.cc shape.cc)
+
+.PHONY: all forest $(READERS)
+all: forest $(READERS)
+
+forest:
+	@mkdir -p $(OUT)/$@
+	$(CLANG) -std=c++17 -I. -O1 -g1 -Wall -Wextra -fsanitize=fuzzer,address,undefined \
+	  -fno-sanitize-recover=all $(FOREST) -o $(OUT)/forest-fuzzer
+	$(OUT)/forest-fuzzer $(OUT)/$@ $(OPTIONS) -max_len=200 -use_value_profile=1
+
+$(READERS):
+	@mkdir -p $(OUT)/$@
+	$(PYTHON) tests/fuzz/text.py $@ $(OUT)/$@ $(OPTIONS)

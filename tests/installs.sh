@@ -1,0 +1,45 @@
+#!/usr/bin/env bash
+# Installs the last commit by each route into an empty environment, and runs the quickstart outside
+# the checkout. A route is wheel, sdist, git, or a TensorFlow to build against without isolation,
+# such as "tensorflow-cpu==2.21.*".
+set -euo pipefail
+
+python="${PYTHON:-python3}"
+work="$(mktemp -d)"
+trap 'rm -rf "$work"' EXIT
+git clone --quiet "$(dirname "$0")/.." "$work/clone"
+cd "$work"
+cp clone/examples/quickstart.py .
+
+install() { env/bin/python -m pip install --quiet "$@"; }
+
+check_wheel() {
+  local names
+  names="$("$python" -m zipfile --list "$1")"
+  grep --quiet '^tf_graft/py.typed' <<< "$names"
+  if grep -E 'tests/|\.npz|\.cc ' <<< "$names"; then
+    echo "The wheel must not hold these files" >&2
+    exit 1
+  fi
+}
+
+[ $# -gt 0 ] || set -- wheel sdist git
+for route in "$@"; do
+  "$python" -m venv --clear env
+  if [[ "$route" =~ ^(wheel|sdist)$ && ! -d clone/dist ]]; then
+    make -C clone wheel > wheel.log || { cat wheel.log; exit 1; }
+    check_wheel clone/dist/*.whl
+  fi
+  case "$route" in
+    wheel) install clone/dist/*.whl ;;
+    sdist) install --no-cache-dir clone/dist/*.tar.gz ;;
+    git) install --no-cache-dir "git+file://$work/clone" ;;
+    *)
+      install "$route" "setuptools>=77"
+      install --no-cache-dir --no-build-isolation "git+file://$work/clone"
+      ;;
+  esac
+  env/bin/python -m tf_graft
+  env/bin/python quickstart.py | tail -n 2
+  echo "$route: passed"
+done
