@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +10,7 @@ from pathlib import Path
 from setuptools import Distribution, setup
 from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_ext import build_ext
+from setuptools.errors import CompileError
 
 
 def tensorflow_requirement() -> str:
@@ -34,7 +36,12 @@ class BuildLibrary(build_ext):
             stale.unlink()
         jobs = os.environ.get("JOBS") or os.cpu_count() or 1
         variables = [f"PYTHON={sys.executable}", f"BUILD={self.build_temp}", f"OUT={package}"]
-        subprocess.run(["make", f"-j{jobs}", "-f", "tf_ops/library.mk", *variables], check=True)
+        command = ["make", f"-j{jobs}", "-f", "tf_ops/library.mk", *variables]
+        if not shutil.which("make") or subprocess.run(command).returncode:
+            raise CompileError(
+                "tf-graft's op library did not build. It needs GNU Make and a C++17 compiler, and "
+                "2 GB of memory for each of JOBS. CUDA=0 leaves the GPU kernels out."
+            )
 
 
 class AnyPythonWheel(bdist_wheel):

@@ -5,6 +5,8 @@
 
 // A target may be the very array that is read, but never a shifted part of it.
 #ifdef __clang__
+// Clang warns of the element types for which it finds vectors of no use.
+#pragma clang diagnostic ignored "-Wpass-failed"
 #define GRAFT_INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
 #else
 #define GRAFT_INDEPENDENT _Pragma("GCC ivdep")
