@@ -8,6 +8,7 @@
 #include <cassert>
 #include <limits>
 #include <map>
+#include <numeric>
 #include <optional>
 #include <set>
 #include <tuple>
@@ -34,6 +35,32 @@ int64_t DrawIndex(FuzzedDataProvider& data) {
   return value <= 16 ? value : kExtremes[value - 17];
 }
 
+// Random numbers are seldom a forest. So most entries are sound, and the rest are what tests it.
+void DrawEntries(FuzzedDataProvider& data, int64_t rows, int64_t entries, Batch& batch) {
+  Integers order(rows);
+  std::iota(order.begin(), order.end(), 0);
+  for (int64_t i = 1; i < rows; ++i) {
+    std::swap(order[i], order[i - data.ConsumeIntegralInRange<int64_t>(0, i)]);
+  }
+  Integers tree(entries * (1 + batch.edges));
+  for (int64_t i = 0; i < std::min(rows, entries); ++i) {
+    const int64_t earlier = data.ConsumeIntegralInRange<int64_t>(-1, i - 1);
+    if (!batch.edges) {
+      tree[order[i]] = earlier < 0 ? -1 : order[earlier];
+    } else if (earlier >= 0) {
+      tree[2 * i] = order[earlier] + 1;
+      tree[2 * i + 1] = order[i] + 1;
+    }
+  }
+  for (int64_t index : tree) {
+    if (data.ConsumeIntegral<uint8_t>() >= 240) index = DrawIndex(data);
+    batch.tree.push_back(batch.narrow ? static_cast<int32_t>(index) : index);
+  }
+  for (int64_t row = 0; row < rows; ++row) {
+    batch.mask.push_back(!batch.masked || data.ConsumeIntegral<uint8_t>() < 224);
+  }
+}
+
 Batch DrawBatch(FuzzedDataProvider& data) {
   Batch batch;
   for (bool* flag : {&batch.edges, &batch.ragged, &batch.masked, &batch.narrow}) {
@@ -47,19 +74,13 @@ Batch DrawBatch(FuzzedDataProvider& data) {
     }
     batch.node_splits.push_back(batch.node_splits.back() + rows);
     batch.tree_splits.push_back(batch.tree_splits.back() + entries);
+    DrawEntries(data, rows, entries, batch);
   }
   batch.rows = batch.node_splits.back();
   batch.entries = batch.tree_splits.back();
   for (Integers* splits : {&batch.node_splits, &batch.tree_splits}) {
     if (!batch.ragged || !data.ConsumeBool()) continue;
     (*splits)[data.ConsumeIntegralInRange<int>(0, batch.items)] = DrawIndex(data);
-  }
-  for (int64_t i = 0; i < batch.entries * (1 + batch.edges); ++i) {
-    const int64_t index = DrawIndex(data);
-    batch.tree.push_back(batch.narrow ? static_cast<int32_t>(index) : index);
-  }
-  for (int64_t row = 0; row < batch.rows; ++row) {
-    batch.mask.push_back(!batch.masked || !data.ConsumeBool());
   }
   return batch;
 }

@@ -14,7 +14,7 @@ forest:
 	@mkdir -p $(OUT)/$@
 	$(CLANG) -std=c++17 -I. -O1 -g1 -Wall -Wextra -fsanitize=fuzzer,address,undefined \
 	  -fno-sanitize-recover=all $(FOREST) -o $(OUT)/forest-fuzzer
-	$(OUT)/forest-fuzzer $(OUT)/$@ $(OPTIONS) -max_len=200 -use_value_profile=1
+	$(OUT)/forest-fuzzer $(OUT)/$@ $(OPTIONS) -max_len=400 -use_value_profile=1
 
 $(READERS):
 	@mkdir -p $(OUT)/$@

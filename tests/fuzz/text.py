@@ -7,7 +7,10 @@ import atheris
 
 sys.path[0] = str(Path(__file__).parents[1])
 
-with atheris.instrument_imports(include=["tf_graft"], enable_loader_override=False):
+# Once instrumented, Tree's comparisons leak memory inside Atheris.
+with atheris.instrument_imports(
+    ["tf_graft"], ["tf_graft.trees.tree"], enable_loader_override=False
+):
     from readers import READERS
 
 if __name__ == "__main__":
