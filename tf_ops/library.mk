@@ -35,8 +35,8 @@ GLUE_FLAGS := $(CORE_FLAGS) -O1 $(foreach folder,. external/highwayhash external
   -isystem "$(TF_INCLUDE)/$(folder)")
 
 # Slowest first, so that parallel jobs end together.
-SOURCES := $(wildcard tf_ops/xla/*.cc tf_ops/kernels/*.cc tf_ops/ops/*.cc tf_ops/core/cuda/*.cu) \
-  $(shell find tf_ops/core -name '*.cc')
+SOURCES := $(wildcard tf_ops/xla/*.cc tf_ops/kernels/*.cc tf_ops/core/cuda/*.cu) \
+  tf_ops/ops/schema.cc $(shell find tf_ops/core -name '*.cc')
 ifeq ($(CUDA),0)
   SOURCES := $(filter-out %.cu %gpu.cc,$(SOURCES))
 endif
@@ -52,13 +52,18 @@ $(BUILD)/nvcc.txt: FORCE
 $(BUILD)/objects.txt: FORCE
 	$(call remember,$(sort $(OBJECTS)))
 
+# The schemas are compiled as one, since each would spend ten seconds on TensorFlow's headers.
+SCHEMAS := $(filter-out %/schema.cc,$(wildcard tf_ops/ops/*.cc))
+$(BUILD)/tf_ops/ops/schema.cc.o: $(SCHEMAS)
+$(BUILD)/tf_ops/ops/schema.cc.o: JOINED := $(SCHEMAS:%=-include %)
+
 $(BUILD)/tf_ops/core/%.cc.o: tf_ops/core/%.cc $(BUILD)/flags.txt
 	@mkdir -p $(@D); echo "CXX $<"
 	@$(CXX) $(CORE_FLAGS) -MMD -MP -c $< -o $@
 
 $(BUILD)/%.cc.o: %.cc $(BUILD)/flags.txt $(BUILD)/tensorflow.txt
 	@mkdir -p $(@D); echo "CXX $<"
-	@$(CXX) $(GLUE_FLAGS) -MMD -MP -c $< -o $@
+	@$(CXX) $(GLUE_FLAGS) $(JOINED) -MMD -MP -c $< -o $@
 
 $(BUILD)/%.cu.o: %.cu $(BUILD)/nvcc.txt
 	@mkdir -p $(@D); echo "NVCC $<"
