@@ -47,10 +47,10 @@ def read_integers(
         keys: Maps each spelling that a field may have to its name in the result.
         layer: Picks among several blocks, by the name of the layer around it.
     """
+    if isinstance(text, str | bytes) and len(text) > MAX_BYTES:
+        raise ValueError(f"The prototxt has {len(text):,} characters; the limit is 16 MB")
     # A stray byte is harmless in a comment, and an error with its line anywhere else.
     decoded = decode(text, errors="replace")
-    if len(text) > MAX_BYTES:
-        raise ValueError(f"The prototxt has {len(text):,} characters; the limit is 16 MB")
     values: dict[str, int] = {}
     for field in _select(_parse(decoded), block, keys, layer):
         if field.name not in keys:
