@@ -119,6 +119,11 @@ def outcome(name, rng, changes):
     except CLEAN:
         assert changes
         return "refused"
+    # Memory that was never written would differ between two calls, or not be finite.
+    again = tf.nest.flatten(getattr(library, name)(**call))
+    for output, other in zip(outputs, again, strict=True):
+        assert np.isfinite(output).all()
+        np.testing.assert_array_equal(output, other)
     words = re.findall("TT|[A-Z][a-z]+", name.removeprefix("Graft"))
     expect = getattr(raw_reference, "_".join(words).lower())
     # An angle is only as exact as a double of its size.
