@@ -1,13 +1,14 @@
 """Writes a new release's fixtures: `python tests/write_release.py tests/releases/VERSION`."""
 
 import json
+import pickle
 import sys
 from pathlib import Path
 
 import numpy as np
 
 import tf_graft
-from support import signatures
+from support import signatures, small_models
 from support.plain_trees import as_plain
 from support.whole_model import batch, build, packed_parts, padded_parts
 from tf_graft import trees
@@ -26,6 +27,18 @@ def write_models(folder, model):
     (folder / "ops.pbtxt").write_text(str(signatures.registered()))
 
 
+def write_small_models(folder):
+    folder.mkdir()
+    outputs = {}
+    for make in small_models.BUILDERS:
+        name, model = make.__name__, make()
+        outputs[name] = model(small_models.inputs_of(name))
+        model.save(folder / f"{name}.keras")
+        if name in ("edges", "ragged"):
+            tf_graft.export(model, folder / name)
+    np.savez(folder / "outputs.npz", **outputs)
+
+
 def write_predictor(folder, model, reader):
     lookup = trees.vocabulary(map(reader, SOURCES), max_tokens=9)
     predictor = tf_graft.Predictor(model, lookup, reader)
@@ -41,6 +54,7 @@ def write_corpus(folder, reader):
     ]
     trees.write_corpus(folder / "corpus", ({"tree": tree, "size": len(tree)} for tree in examples))
     (folder / "corpus.json").write_text(json.dumps(list(map(as_plain, examples))))
+    (folder / "trees.pickle").write_bytes(pickle.dumps(examples))
 
 
 if __name__ == "__main__":
@@ -48,5 +62,6 @@ if __name__ == "__main__":
     folder.mkdir(parents=True)
     model, reader = build(padded_parts, packed_parts), trees.Reader("python", "tokens")
     write_models(folder, model)
+    write_small_models(folder / "small")
     write_predictor(folder, model, reader)
     write_corpus(folder, reader)

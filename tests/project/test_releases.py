@@ -1,6 +1,7 @@
 """What earlier releases saved must open whole. Never rewrite a fixture; add a folder."""
 
 import json
+import pickle
 import zipfile
 
 import keras
@@ -11,7 +12,7 @@ from google.protobuf import text_format
 from packaging.version import Version
 
 import tf_graft
-from support import signatures
+from support import signatures, small_models
 from support.checks import assert_close
 from support.paths import TESTS, matching
 from support.plain_trees import as_plain
@@ -60,6 +61,39 @@ def test_saved_models_still_give_gradients(release):
 def test_keras_files_give_their_old_outputs(release):
     skip_on_an_older_keras(release)
     assert_old_outputs(keras.saving.load_model(release / "model.keras"), release)
+
+
+def small_models_in(pattern):
+    paths = matching(TESTS / "releases", f"*/small/{pattern}")
+    return pytest.mark.parametrize("path", paths, ids=lambda path: "/".join(path.parts[-3:]))
+
+
+def assert_old_small_outputs(model, path):
+    saved = np.load(path.parent / "outputs.npz")[path.stem]
+    assert_close(model(small_models.inputs_of(path.stem)), saved)
+
+
+@small_models_in("*.keras")
+def test_small_keras_files_give_their_old_outputs_also_when_saved_again(path, tmp_path):
+    skip_on_an_older_keras(path.parents[1])
+    model = keras.saving.load_model(path)
+    assert_old_small_outputs(model, path)
+    model.save(tmp_path / "again.keras")
+    assert_old_small_outputs(keras.saving.load_model(tmp_path / "again.keras"), path)
+
+
+@small_models_in("*/saved_model.pb")
+def test_small_saved_models_give_their_old_outputs(path):
+    assert_old_small_outputs(tf.saved_model.load(path.parent).serve, path.parent)
+
+
+@releases_with("trees.pickle")
+def test_pickled_trees_open_whole(release):
+    saved = json.loads((TESTS / "releases/0.2.0/corpus.json").read_text())
+    if release.name == "0.1.0":  # Its trees had no spans.
+        saved = [tree | {"spans": None} for tree in saved]
+    opened = pickle.loads((release / "trees.pickle").read_bytes())
+    assert list(map(as_plain, opened)) == saved
 
 
 @releases_with("model.predictor")
