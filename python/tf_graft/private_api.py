@@ -3,9 +3,14 @@
 Each is looked up when it is called, so that a release which drops one cannot break the import.
 """
 
-from collections.abc import Callable, Collection
-from typing import Any
+import contextlib
+import copy
+import inspect
+from collections.abc import Callable, Collection, Iterator
+from types import FrameType
+from typing import Any, NamedTuple
 
+import numpy as np
 import tensorflow as tf
 
 
@@ -37,9 +42,69 @@ def keras_is_inferring_shapes() -> bool:
     return tf.inside_function() and "scratch_graph" in tf.compat.v1.get_default_graph().name
 
 
+def _frames() -> Iterator[FrameType]:
+    """This thread's calls in progress, from the innermost outwards."""
+    frame = inspect.currentframe()
+    while frame and (frame := frame.f_back):
+        yield frame
+
+
+def keras_is_exporting_onnx() -> bool:
+    return any(each.f_globals.get("__name__") == "keras.src.export.onnx" for each in _frames())
+
+
+class LayerCall(NamedTuple):
+    layer: Any
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+
+
+def outermost_layer_call() -> LayerCall | None:
+    """The call in progress that no other layer made, unless it is on symbolic tensors."""
+    import keras
+
+    code = inspect.unwrap(keras.Layer.__call__).__code__
+    calls = [each for each in _frames() if each.f_code is code]
+    if not calls:
+        return None
+    call = LayerCall(*(calls[-1].f_locals[name] for name in ("self", "args", "kwargs")))
+    return None if any(map(keras.backend.is_keras_tensor, tf.nest.flatten(call.args))) else call
+
+
+@contextlib.contextmanager
+def own_call_context() -> Iterator[None]:
+    """Within a layer's call, keeps another call from changing its `training` or its losses."""
+    from keras.src.backend.common import global_state
+
+    context = global_state.get_global_attribute("current_call_ctx")
+    global_state.set_global_attribute("current_call_ctx", copy.copy(context))
+    try:
+        yield
+    finally:
+        global_state.set_global_attribute("current_call_ctx", context)
+
+
+def sublayers(layer: Any) -> list[Any]:
+    """The layer and all that it holds, at any depth."""
+    return layer._flatten_layers()
+
+
+def loaded_objects() -> dict[Any, Any]:
+    """While Keras loads a model: the objects that several parts of it share, by their ids."""
+    from keras.src.backend.common import global_state
+
+    found = global_state.get_global_attribute("shared_objects/id_to_obj_map")
+    return {} if found is None else found
+
+
 def keras_mask(tensor: Any) -> Any:
     """The mask that Keras has attached to a tensor, or `None`."""
     return getattr(tensor, "_keras_mask", None)
+
+
+def set_keras_mask(tensor: tf.Tensor, mask: Any) -> tf.Tensor:
+    tensor._keras_mask = mask
+    return tensor
 
 
 def keras_logits(tensor: Any) -> Any:
@@ -63,3 +128,13 @@ def carry_logits(move: Callable[[tf.Tensor], tf.Tensor], tensor: tf.Tensor) -> t
     if logits is not None:
         moved._keras_logits = move(logits)
     return moved
+
+
+def with_object_vocabulary(lookup_class: Any) -> Any:
+    """Makes a class of `StringLookup`s hold Python strings, not NumPy's of one fixed width."""
+
+    def to_numpy(_: Any, tokens: tf.Tensor) -> Any:
+        return np.array([token.decode() for token in tokens.numpy()], object)
+
+    lookup_class._tensor_vocab_to_numpy = to_numpy
+    return lookup_class

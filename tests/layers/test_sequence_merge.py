@@ -95,6 +95,7 @@ def portable(model, folder):
 @pytest.mark.parametrize(
     "form", [reloaded, portable, lambda model, _: tf.function(model, jit_compile=True)]
 )
+@pytest.mark.slow
 def test_the_last_real_step_goes_before_a_decoder_of_any_length(model, form, tmp_path):
     run, source = form(model, tmp_path), np.int32([[4, 5, 0], [0, 6, 7], [0, 0, 0]])
     target = np.int32([[1, 2], [0, 3], [8, 0]])
@@ -102,7 +103,14 @@ def test_the_last_real_step_goes_before_a_decoder_of_any_length(model, form, tmp
     assert_close(run([source, target[:, :0]]), [[5], [7], [-1]])
 
 
-def test_without_use_mask_indices_count_padding():
+def test_indices_count_padding_only_without_use_mask():
     x = Masked()([tf.constant([[[4.0], [5.0]]]), tf.constant([[True, False]])])
-    output = SequenceMerge(MergeParameter(**LAST_THEN_ALL))([x, x])
-    assert (output[0, :, 0].numpy().tolist(), mask_of(output)) == ([5, 4, 5], [[0, 1, 0]])
+    default = SequenceMerge(MergeParameter(**LAST_THEN_ALL))
+    assert default([x, x])[0, :2, 0].numpy().tolist() == [4, 4]
+    before_the_option = {k: v for k, v in default.get_config().items() if k != "use_mask"}
+    for layer in (
+        SequenceMerge(default.params, use_mask=False),
+        SequenceMerge.from_config(before_the_option),
+    ):
+        output = layer([x, x])
+        assert (output[0, :, 0].numpy().tolist(), mask_of(output)) == ([5, 4, 5], [[0, 1, 0]])

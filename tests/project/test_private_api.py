@@ -1,14 +1,18 @@
 """Pins each private call into TensorFlow and Keras. Their fallbacks would hide a change."""
 
+import ast
+import functools
+import re
 from pathlib import Path
 
 import keras
+import pytest
 import tensorflow as tf
 
 import tf_graft
 from support.checks import run_python
 from support.paths import matching
-from tf_graft import ROOT, private_api
+from tf_graft import ROOT, private_api, trees
 from tf_graft.ops import gradients
 
 
@@ -64,14 +68,75 @@ def test_keras_is_inferring_shapes_only_when_it_is():
     assert answers == [True, False, False]
 
 
+def test_the_outermost_call_is_found_and_its_context_can_be_kept():
+    calls = []
+
+    class Inner(keras.Layer):
+        def call(self, x, training=None):
+            calls.append((private_api.outermost_layer_call().layer, training))
+            return x
+
+    class Outer(keras.Layer):
+        def __init__(self):
+            super().__init__()
+            self.inner = Inner()
+
+        def call(self, x):
+            with private_api.own_call_context():
+                self.inner(x, training=True)
+            return self.inner(x)
+
+    (outer := Outer())(tf.ones([1]), training=False)
+    assert calls[-2:] == [(outer, True), (outer, False)]
+    assert private_api.outermost_layer_call() is None
+    assert private_api.sublayers(outer) == [outer, outer.inner]
+
+
+def test_a_lookup_keeps_its_tokens_as_python_strings():
+    lookup = trees.vocabulary([trees.Tree(["a", "b" * 1000], [ROOT, 0])])
+    assert {type(token) for token in lookup.get_vocabulary()} == {str}
+    assert hasattr(keras.layers.StringLookup, "_tensor_vocab_to_numpy")
+
+
+def private_names(node, is_plain_class=False):
+    """The private modules that some code imports, and the private members that it touches."""
+    names = []
+    if isinstance(node, ast.Import | ast.ImportFrom):
+        prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+        modules = (prefix + each.name for each in node.names)
+        yield from (each for each in modules if each.startswith(("tensorflow.python", "keras.src")))
+    elif isinstance(node, ast.ClassDef):
+        is_plain_class = not node.bases
+        names = [getattr(each, "name", None) for each in node.body if node.bases]
+    elif isinstance(node, ast.Attribute):
+        is_its_own = is_plain_class and getattr(node.value, "id", None) == "self"
+        names = [] if is_its_own else [node.attr]
+    elif isinstance(node, ast.Constant):
+        names = [node.value]
+    yield from their_private_members().intersection(names)
+    for child in ast.iter_child_nodes(node):
+        yield from private_names(child, is_plain_class)
+
+
+@functools.cache
+def their_private_members():
+    model = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1)])
+    lookup = keras.layers.StringLookup(vocabulary=["a"])
+    with tf.Graph().as_default() as graph:
+        symbolic = tf.ones([1])
+    owners = model, *model.weights, lookup, graph, symbolic, symbolic.op, tf.ones([1])
+    names = {name for each in owners for name in dir(each) if re.match("_[a-z]", name)}
+    return names | {"_keras_mask", "_keras_logits", "skip_input_indices"}
+
+
 def test_no_other_module_reaches_into_tensorflow_or_keras():
-    marks = ["tensorflow.python", "tensorflow import python", "keras.src", "._keras_mask"]
-    marks += ['"_keras_mask"', "skip_input_indices"]
     modules = matching(Path(tf_graft.__file__).parent, "**/*.py")
-    users = [path for path in modules if any(mark in path.read_text() for mark in marks)]
-    assert users == [Path(private_api.__file__)]
+    users = {path.name: set(private_names(ast.parse(path.read_text()))) for path in modules}
+    assert users.pop("private_api.py") >= {"_tensor_vocab_to_numpy", "_flatten_layers"}
+    assert {name: found for name, found in users.items() if found} == {}
 
 
+@pytest.mark.slow
 def test_the_package_works_when_the_private_function_is_gone():
     script = """
 import tensorflow as tf

@@ -193,7 +193,7 @@ SPEC = Spec(
     custom_call=False,
     layers={
         "SequenceMerge": LayerCase(
-            lambda: layers.SequenceMerge(tf_graft.MergeParameter(**SPLICE)),
+            lambda: layers.SequenceMerge(tf_graft.MergeParameter(**SPLICE), use_mask=False),
             [X, X],
             [None, [[0, 1, 1], [1, 1, 1]]],
         ),

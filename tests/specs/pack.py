@@ -150,7 +150,7 @@ def head(nodes, labels, parents):
 
 def packed_head(nodes, labels, forest):
     pair = layers.PerNode(keras.layers.Dense(2))([nodes, forest])
-    return keras.ops.mean(layers.Unpack()(pair), 1)
+    return keras.layers.GlobalAveragePooling1D()(layers.Unpack()(pair))
 
 
 SPEC = Spec(

@@ -76,18 +76,6 @@ def quantized_in_a_wrapper():
     return model
 
 
-def padded_residual():
-    x, tree = keras.Input((None, 4)), indices()
-    nodes = x + layers.TreeConv(4)([x, tree])
-    return keras.Model([x, tree], keras.layers.GlobalAveragePooling1D()(nodes))
-
-
-def positions_across_the_batch():
-    inputs = [keras.Input((None, 4)), indices()]
-    rows, forest = layers.Pack()(inputs)
-    return keras.Model(inputs, layers.TreePool()([layers.PositionalEncoding()(rows), forest]))
-
-
 BUILDERS = [
     edges,
     ragged,
@@ -95,8 +83,6 @@ BUILDERS = [
     frozen_wrappers,
     layer_in_two_wrappers,
     quantized_in_a_wrapper,
-    padded_residual,
-    positions_across_the_batch,
 ]
 
 

@@ -4,13 +4,19 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import keras
+import tensorflow as tf
 
 from tf_graft.gpu_fallback import must_stay_on_cpu
+from tf_graft.layers.model_check import check_calling_model
 
 Shape: TypeAlias = tuple[int | None, ...]
 
 # Saved models name the layers by this package and their class.
 serializable = keras.saving.register_keras_serializable(package="tf_graft")
+
+# Of a layer's saved config. Version 1, which has no such key, may belong to a model that counts its
+# padding or mixes its trees. That model must still compute what it did, so it is not refused.
+FORMAT_VERSION = 2
 
 _KEEP_THE_TREE = ". In a Sequential, the layer before it needs return_tree=True, or a PerNode."
 
@@ -18,7 +24,9 @@ _KEEP_THE_TREE = ". In a Sequential, the layer before it needs return_tree=True,
 class GraftLayer(keras.layers.Layer):
     """A layer that runs a TensorFlow op, and carries masks."""
 
-    def __init__(self, **kwargs: Any) -> None:
+    _takes_trees = False
+
+    def __init__(self, *, format_version: int = FORMAT_VERSION, **kwargs: Any) -> None:
         if keras.backend.backend() != "tensorflow":
             raise RuntimeError(
                 f"{type(self).__name__} runs a TensorFlow op, but Keras's backend is "
@@ -28,6 +36,20 @@ class GraftLayer(keras.layers.Layer):
         self.supports_masking = True
         # Keras turns XLA on when it sees a GPU, and XLA would move the ops there.
         self.supports_jit = not must_stay_on_cpu()
+        self.format_version = format_version
+
+    @tf.autograph.experimental.do_not_convert
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if self._takes_trees and self.format_version > 1:
+            check_calling_model()
+        return super().__call__(*args, **kwargs)
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "format_version": self.format_version}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Any:
+        return super().from_config({"format_version": 1, **config})
 
     def _pair(self, inputs: Any, names: str) -> tuple[Any, Any]:
         """Unpacks two tensors, or two shapes."""

@@ -5,6 +5,7 @@ from typing import Any
 import keras
 
 from tf_graft.layers.base import GraftLayer, serializable
+from tf_graft.layers.inner_layers import deserialize_inner, serialize_inner
 from tf_graft.layers.masks import mask_pair, same_spec
 
 
@@ -14,7 +15,8 @@ class PerNode(GraftLayer):
 
     Args:
         layer: Any Keras layer of one input. It gets `training` and the nodes' mask. The two layers
-            share a dtype policy: the inner one's, unless `dtype` is given here.
+            share a dtype policy: the inner one's, unless `dtype` is given here. With
+            `trainable=False` here, it is frozen too.
 
     Example:
 
@@ -35,10 +37,12 @@ class PerNode(GraftLayer):
                 f"layer must be a Keras layer, got {layer!r}. Wrap a function in "
                 "keras.layers.Lambda."
             )
-        super().__init__(dtype=layer.dtype_policy if dtype is None else dtype, **kwargs)
-        if self.dtype_policy != layer.dtype_policy:
+        super().__init__(dtype=_unquantized(layer) if dtype is None else dtype, **kwargs)
+        if self.dtype_policy.name != _unquantized(layer):
             layer.dtype_policy = self.dtype_policy
         self.layer = layer
+        if not self.trainable:
+            layer.trainable = False
         # Casting is up to the inner layer.
         self.autocast = False
 
@@ -65,8 +69,13 @@ class PerNode(GraftLayer):
         return keras.tree.map_structure(same_spec, [self.layer(same_spec(nodes)), tree])
 
     def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "layer": keras.saving.serialize_keras_object(self.layer)}
+        return {**super().get_config(), "layer": serialize_inner(self.layer)}
 
     @classmethod
-    def from_config(cls, config: dict[str, Any]) -> "PerNode":
-        return cls(**config | {"layer": keras.saving.deserialize_keras_object(config["layer"])})
+    def from_config(cls, config: dict[str, Any]) -> Any:
+        return super().from_config(config | {"layer": deserialize_inner(config["layer"])})
+
+
+def _unquantized(layer: keras.Layer) -> str:
+    """The name of a layer's policy without its quantization: `int8_from_float32` is `float32`."""
+    return layer.dtype_policy.name.rpartition("_from_")[2]

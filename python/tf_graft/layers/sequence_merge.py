@@ -32,7 +32,8 @@ class SequenceMerge(GraftLayer):
         params: A `MergeParameter`. Its `copy_count` is kept but unused: Keras owns the batch size.
         time_major: Take and give `[T, B, ...]` instead of `[B, T, ...]`.
         use_mask: Let source indices count each item's unmasked steps only, so that -1 is its last
-            real step. Steps that an item lacks are zero, and masked.
+            real step. Steps that an item lacks are zero, and masked. With `False`, indices count
+            the padding too, as in MyCaffe.
 
     Call arguments:
         inputs: `[x1, x2]`.
@@ -50,7 +51,7 @@ class SequenceMerge(GraftLayer):
         self,
         params: MergeParameter,
         time_major: bool = False,
-        use_mask: bool = False,
+        use_mask: bool = True,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -106,8 +107,10 @@ class SequenceMerge(GraftLayer):
         return {**super().get_config(), "params": self.params.get_config(), **flags}
 
     @classmethod
-    def from_config(cls, config: dict[str, Any]) -> "SequenceMerge":
-        return cls(**{**config, "params": MergeParameter.from_config(config["params"])})
+    def from_config(cls, config: dict[str, Any]) -> Any:
+        params = MergeParameter.from_config(config["params"])
+        # Version 0.1.0 saved no use_mask, and its indices counted the padding.
+        return super().from_config({"use_mask": False, **config, "params": params})
 
 
 def _copied_steps(params: MergeParameter, j: str, length: int | None) -> int | None:

@@ -41,6 +41,7 @@ class TreeLayer(GraftLayer):
     """A layer that is called on `[nodes, tree]`. The tree may be a forest."""
 
     _input_names = "[nodes, tree]"
+    _takes_trees = True
 
     def __init__(self, tree_format: str, **kwargs: Any) -> None:
         super().__init__(**kwargs)

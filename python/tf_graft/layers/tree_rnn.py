@@ -6,6 +6,7 @@ import keras
 import tensorflow as tf
 
 from tf_graft.layers.base import Shape, serializable
+from tf_graft.layers.inner_layers import deserialize_inner, serialize_inner
 from tf_graft.layers.node_layer import NodeLayer
 from tf_graft.ops.arguments import check_choice, float_tensors
 from tf_graft.ops.levels import Level, level_order, sweep
@@ -59,6 +60,8 @@ class TreeRNN(NodeLayer):
         super().__init__(tree_format=tree_format, return_tree=return_tree, **kwargs)
         self.cell, self.direction = cell, check_choice("direction", direction, ("up", "down"))
         self.supports_jit = False
+        if not self.trainable:
+            cell.trainable = False
 
     def build(self, input_shape: Any) -> None:
         self._channels = self._features(input_shape)
@@ -90,12 +93,12 @@ class TreeRNN(NodeLayer):
         return [output, tree] if self.return_tree else output
 
     def get_config(self) -> dict[str, Any]:
-        cell = keras.saving.serialize_keras_object(self.cell)
+        cell = serialize_inner(self.cell)
         return {**super().get_config(), "cell": cell, "direction": self.direction}
 
     @classmethod
-    def from_config(cls, config: dict[str, Any]) -> "TreeRNN":
-        return cls(**config | {"cell": keras.saving.deserialize_keras_object(config["cell"])})
+    def from_config(cls, config: dict[str, Any]) -> Any:
+        return super().from_config(config | {"cell": deserialize_inner(config["cell"])})
 
     def _no_states(self) -> list[Any]:
         """The states of no nodes, nested as `keras.layers.RNN` gives them to the cell."""

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from tf_graft.gpu_fallback import must_stay_on_cpu
 from tf_graft.library import library
+from tf_graft.private_api import keras_is_exporting_onnx
 
 
 def _on_cpu(wrapper: Callable[..., Any]) -> Callable[..., Any]:
@@ -29,6 +30,11 @@ class _RawOps:
         wrapper, stand_ins = getattr(library, name), self._stand_ins.get()
         if stand_ins:
             return stand_ins(name)
+        if not tf.executing_eagerly() and keras_is_exporting_onnx():
+            raise ValueError(
+                "Keras would write an ONNX file that no runtime loads, since it cannot convert "
+                'tf-graft\'s ops. Use tf_graft.export(model, path, format="onnx") instead.'
+            )
         return _on_cpu(wrapper) if must_stay_on_cpu() else wrapper
 
     @property
@@ -36,7 +42,7 @@ class _RawOps:
         return self._stand_ins.get() is not None
 
     @contextlib.contextmanager
-    def replaced_by(self, stand_ins: Callable[[str], Any]) -> Iterator[None]:
+    def replaced_by(self, stand_ins: Callable[[str], Any] | None) -> Iterator[None]:
         token = self._stand_ins.set(stand_ins)
         try:
             yield

@@ -6,6 +6,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from tf_graft.private_api import with_object_vocabulary
 from tf_graft.trees.labels import escape
 from tf_graft.trees.reader import Reader
 
@@ -14,6 +15,7 @@ serializable(Reader)
 
 
 @serializable
+@with_object_vocabulary
 class LabelLookup(keras.layers.StringLookup):
     """A `StringLookup` that takes any Python string.
 
@@ -30,6 +32,3 @@ class LabelLookup(keras.layers.StringLookup):
         if leaves and all(isinstance(leaf, str) for leaf in leaves):
             inputs = tf.constant(tf.nest.map_structure(escape, inputs))
         return super().call(inputs)
-
-    def _tensor_vocab_to_numpy(self, vocabulary: tf.Tensor) -> Any:
-        return np.array([token.decode() for token in vocabulary.numpy()], object)
