@@ -19,6 +19,7 @@ from tf_graft.ops.tree_input import PAD, ROOT
 from tf_graft.ops.tree_lstm import tree_lstm
 from tf_graft.ops.tree_normalize import tree_normalize
 from tf_graft.ops.tree_pool import tree_pool
+from tf_graft.ops.tree_positions import tree_positions
 from tf_graft.ops.tree_softmax import tree_softmax
 from tf_graft.ops.tt_pad import tt_pad, tt_unpad
 from tf_graft.predictor import Predictor
@@ -54,6 +55,7 @@ __all__ = [
     "tree_lstm",
     "tree_normalize",
     "tree_pool",
+    "tree_positions",
     "tree_softmax",
     "trees",
     "tt_pad",

@@ -92,10 +92,12 @@ def check_layer(case, folder):
         call(mixed, inputs)
         mixed.set_weights(layer.get_weights())
         dtype = policy.removeprefix("mixed_") if case.casts else inputs[0].dtype
-        assert call(mixed, inputs).dtype == dtype
+        assert call(mixed, inputs).dtype == (case.dtype or dtype)
         assert all(weight.dtype == "float32" for weight in mixed.weights)
         assert_close(call(mixed, inputs), output, tolerance)
 
+    if case.dtype:
+        return
     # A Dense below the layer learns only if the gradient gets through.
     first = symbols[0]
     if inputs[0].dtype.is_floating:

@@ -39,6 +39,8 @@ class LayerCase(NamedTuple):
     mask: Sequence = MASK
     # Whether the output has the policy's dtype, and not the input's.
     casts: bool = True
+    # The output's dtype, if it holds integers. Nothing below such a layer can learn.
+    dtype: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

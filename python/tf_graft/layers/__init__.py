@@ -13,6 +13,7 @@ from tf_graft.layers.tree_encoder import TreeEncoder
 from tf_graft.layers.tree_lstm import TreeLSTM
 from tf_graft.layers.tree_normalization import TreeNormalization
 from tf_graft.layers.tree_pool import TreePool
+from tf_graft.layers.tree_positions import TreePositions
 from tf_graft.layers.tree_rnn import TreeRNN
 from tf_graft.layers.tree_softmax import TreeSoftmax
 from tf_graft.layers.tt_pad import TTPad, TTUnpad
@@ -33,6 +34,7 @@ __all__ = [
     "TreeLSTM",
     "TreeNormalization",
     "TreePool",
+    "TreePositions",
     "TreeRNN",
     "TreeSoftmax",
     "Unpack",

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from tf_graft.layers.base import GraftLayer, Shape, serializable
 from tf_graft.ops.arguments import TensorLike, check_index_dtype, check_integer, index_tensor
-from tf_graft.ops.positional_encoding import check_settings, positional_encoding
+from tf_graft.ops.positional_encoding import check_positions, check_settings, positional_encoding
 from tf_graft.prototxt import read_integers
 
 _MYCAFFE_DEFAULTS = {"embed": 192, "block_size": 128}
@@ -25,8 +25,10 @@ class PositionalEncoding(GraftLayer):
         embed: If set, the width that inputs must have.
 
     Call arguments:
-        inputs: `[..., T, E]`. Its mask is kept.
-        start_index: The first step's position: an integer, or `[B]`.
+        inputs: `[B, ..., T, E]`, or with `positions` also packed rows, `[M, E]`. Its mask is kept.
+        start_index: The first step's position: an integer, or `[B]`. By default 0.
+        positions: Integers that replace 0, 1, 2 and so on, such as those of `TreePositions`. They
+            have the shape of `inputs` without its last axis, and exclude `start_index`.
 
     Example:
 
@@ -80,11 +82,21 @@ class PositionalEncoding(GraftLayer):
     def build(self, input_shape: Shape) -> None:
         self.compute_output_shape(input_shape)
 
-    def call(self, inputs: tf.Tensor, start_index: TensorLike = 0) -> tf.Tensor:
-        self.compute_output_shape(inputs.shape)
-        if self.block_size is not None:
+    def call(
+        self,
+        inputs: tf.Tensor,
+        start_index: TensorLike | None = None,
+        positions: TensorLike | None = None,
+    ) -> tf.Tensor:
+        self._check_call(inputs.shape, start_index, positions)
+        if self.block_size is not None and positions is not None:
+            positions = _positions_within_block(positions, self.block_size)
+        elif self.block_size is not None:
+            start_index = 0 if start_index is None else start_index
             start_index = _within_block(inputs, start_index, self.block_size)
-        return positional_encoding(inputs, self.scale, start_index, self.base, self.variant)
+        return positional_encoding(
+            inputs, self.scale, start_index, self.base, self.variant, positions=positions
+        )
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         shape = tuple(input_shape)
@@ -92,14 +104,29 @@ class PositionalEncoding(GraftLayer):
             raise ValueError(f"inputs must have shape [..., T, E], got {shape}")
         if self.embed is not None and shape[-1] not in (None, self.embed):
             raise ValueError(f"embed is {self.embed}, but inputs of shape {shape} differ in width")
-        if self.block_size is not None and (shape[-2] or 0) > self.block_size:
-            raise ValueError(f"inputs has {shape[-2]} steps, past block_size {self.block_size}")
         return shape
 
-    def compute_output_spec(self, inputs: Any, start_index: Any = 0) -> keras.KerasTensor:
-        if isinstance(start_index, keras.KerasTensor):
-            check_index_dtype("start_index", start_index.dtype)
-        return keras.KerasTensor(self.compute_output_shape(inputs.shape), self.compute_dtype)
+    def compute_output_spec(
+        self, inputs: Any, start_index: Any = None, positions: Any = None, training: Any = None
+    ) -> keras.KerasTensor:
+        for name, value in ("start_index", start_index), ("positions", positions):
+            if isinstance(value, keras.KerasTensor):
+                check_index_dtype(name, value.dtype)
+        self._check_call(inputs.shape, start_index, positions)
+        return keras.KerasTensor(inputs.shape, self.compute_dtype)
+
+    def _check_call(self, input_shape: Any, start_index: Any, positions: Any) -> None:
+        shape = self.compute_output_shape(input_shape)
+        if positions is not None:
+            check_positions(shape, positions, start_index)
+        elif len(shape) == 2 and self.format_version > 1:
+            raise ValueError(
+                f"inputs of shape {shape} have no batch axis, so the positions would run across "
+                "the whole batch. Give packed rows their own, as in "
+                'layer(rows, positions=TreePositions("depth")(forest)), or add a batch axis.'
+            )
+        elif self.block_size is not None and (shape[-2] or 0) > self.block_size:
+            raise ValueError(f"inputs has {shape[-2]} steps, past block_size {self.block_size}")
 
     def get_config(self) -> dict[str, Any]:
         names = ("scale", "base", "variant", "block_size", "embed")
@@ -118,3 +145,12 @@ def _within_block(inputs: tf.Tensor, start_index: TensorLike, block_size: int) -
     with tf.control_dependencies([tf.Assert(tf.reduce_all(fits), [problem, start, "+", steps])]):
         # XLA drops assertions, but turns a negative start into NaN.
         return tf.where(fits, start, tf.constant(-1, tf.int64))
+
+
+def _positions_within_block(positions: TensorLike, block_size: int) -> tf.Tensor:
+    given = tf.cast(index_tensor("positions", positions), tf.int64)
+    fits, problem = given < block_size, f"positions must be below block_size {block_size}, got"
+    check = tf.Assert(tf.reduce_all(fits), [problem, tf.reduce_max(given)])
+    with tf.control_dependencies([check]):
+        # XLA drops assertions, but turns a negative position into NaN.
+        return tf.where(fits, given, tf.constant(-1, tf.int64))

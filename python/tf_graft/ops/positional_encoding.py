@@ -2,12 +2,16 @@
 
 import math
 import numbers
+from typing import Any
 
 import tensorflow as tf
 
 from tf_graft.ops.arguments import TensorLike, check_choice, float_tensors, index_tensor
 from tf_graft.ops.dispatch import native
 from tf_graft.ops.gradients import Gradients, RecordedOp, gradient_of
+from tf_graft.ops.node_rows import reshape
+
+_ONE_FOR_EACH_ROW = "positions must have the shape of x without its last axis"
 
 
 def check_settings(scale: float | None, base: float, variant: str) -> None:
@@ -21,13 +25,24 @@ def check_settings(scale: float | None, base: float, variant: str) -> None:
         raise ValueError(f"base must be above 0, and at least 1e-100; got {base}")
 
 
+def check_positions(x_shape: Any, positions: TensorLike, start_index: TensorLike | None) -> None:
+    """Checks what is known before the op runs. Also takes Keras's symbolic tensors."""
+    if start_index is not None:
+        raise ValueError("Give either positions or start_index, not both")
+    expected, given = tf.TensorShape(x_shape)[:-1], getattr(positions, "shape", None)
+    if not expected.is_compatible_with(given):
+        raise ValueError(f"{_ONE_FOR_EACH_ROW}, {expected}; got {given}")
+
+
 def positional_encoding(
     x: TensorLike,
     scale: float | None = None,
-    start_index: TensorLike = 0,
+    start_index: TensorLike | None = None,
     base: float = 10000.0,
     variant: str = "mycaffe",
     name: str | None = None,
+    *,
+    positions: TensorLike | None = None,
 ) -> tf.Tensor:
     """Returns `x * scale + PE`, in one pass.
 
@@ -40,10 +55,12 @@ def positional_encoding(
         x: `[..., T, E]`. E may be odd.
         scale: By default `sqrt(E)`.
         start_index: The first step's position, never negative: an integer, or `[B]` for axis 0.
-            Decoding step by step gives the same bits as the full pass.
+            By default 0. Decoding step by step gives the same bits as the full pass.
         base: Sets the longest wavelength.
         variant: `"mycaffe"`, or `"transformer"` for Vaswani et al. (2017).
         name: A name for the op.
+        positions: Integers that replace 0, 1, 2 and so on, such as those of `tree_positions`. They
+            have the shape of `x` without its last axis, and cannot be given with `start_index`.
 
     Example:
 
@@ -56,17 +73,48 @@ def positional_encoding(
         (x,) = float_tensors(x=x)
         if x.shape.rank is not None and x.shape.rank < 2:
             raise ValueError(f"x must have shape [..., T, E], got {x.shape}")
-        start = index_tensor("start_index", start_index)
-        known = None if tf.is_tensor(start_index) else tf.get_static_value(start)
-        if known is not None and (known < 0).any():
-            raise ValueError(f"start_index must not be negative, got {known.min()}")
+        if positions is None:
+            steps, start = (
+                x,
+                _not_negative("start_index", 0 if start_index is None else start_index),
+            )
+        else:
+            positions = _not_negative("positions", positions)
+            check_positions(x.shape, positions, start_index)
+            steps, start = _as_single_steps(x, positions)
         if scale is not None:
             factor = tf.constant(float(scale), tf.float64)
         elif x.shape[-1] is not None:
             factor = tf.constant(math.sqrt(x.shape[-1]), tf.float64)
         else:
             factor = tf.sqrt(tf.cast(tf.shape(x, tf.int64)[-1], tf.float64))
-        return native.graft_positional_encoding(x, start, factor, float(base), formula=variant)
+        output = native.graft_positional_encoding(
+            steps, start, factor, float(base), formula=variant
+        )
+        return output if positions is None else reshape(output, tf.shape(x, tf.int64), x.shape)
+
+
+def _not_negative(name: str, value: TensorLike) -> tf.Tensor:
+    """The op checks the values that are known only when it runs."""
+    tensor = index_tensor(name, value)
+    known = None if tf.is_tensor(value) else tf.get_static_value(tensor)
+    if known is not None and (known < 0).any():
+        raise ValueError(f"{name} must not be negative, got {known.min()}")
+    return tensor
+
+
+def _as_single_steps(x: tf.Tensor, positions: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """Makes each row of `x` a sequence of one step, which starts at the row's position."""
+    shape, given = tf.shape(x, tf.int64), tf.shape(positions, tf.int64)
+    fits = tf.reduce_all(tf.equal(given, shape[:-1]))
+    checks = [
+        tf.debugging.Assert(fits, [f"{_ONE_FOR_EACH_ROW}. Their shapes are", given, "and", shape]),
+        tf.debugging.Assert(tf.reduce_all(positions >= 0), ["positions must not be negative"]),
+    ]
+    with tf.control_dependencies(checks):
+        rows = tf.reduce_prod(shape[:-1])
+        steps = reshape(x, [rows, 1, shape[-1]], [None, 1, x.shape[-1]])
+        return steps, tf.reshape(positions, [rows])
 
 
 @gradient_of("GraftPositionalEncoding")

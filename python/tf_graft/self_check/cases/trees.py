@@ -43,6 +43,10 @@ def _by_level(tree: Any, nodes: tf.Tensor) -> tf.Tensor:
     return nodes * tf.cast(depths, nodes.dtype)[:, None]
 
 
+def _by_height(tree: Any, nodes: tf.Tensor) -> tf.Tensor:
+    return tf_graft.positional_encoding(nodes, positions=tf_graft.tree_positions(tree, "height"))
+
+
 def _lstm(variant: str, rows: int, gates: int) -> Case:
     return Case(
         lambda tree, x, w, r, bias: tf_graft.tree_lstm(x, tree, w, r, bias, variant),
@@ -69,5 +73,6 @@ CASES = {
     ),
     "tree_lstm, child_sum": _lstm("child_sum", 1, 4),
     "tree_lstm, ordered": _lstm("ordered", 2, 5),
+    "tree_positions": Case(_by_height, [PACKED], packed=True),
     "level order": Case(_by_level, [PACKED], packed=True, compiles=False),
 }
