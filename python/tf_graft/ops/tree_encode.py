@@ -26,7 +26,8 @@ def tree_encode(
 
     Equals `tree_pool(tree_conv(tf.gather(embeddings, labels), tree, filters), tree, "max")`, but
     makes no tensor with a row for each node. The gradient of `embeddings` is an `IndexedSlices`,
-    so the cost does not grow with the vocabulary.
+    so the cost does not grow with the vocabulary. It is dense where a variable is used more than
+    once under a tape, or on several replicas.
 
     Args:
         labels: Integers, in `0..V-1` on real nodes: packed `[M]`, padded `[B, N]`, `[N]`, or
@@ -52,7 +53,7 @@ def tree_encode(
     """
     window = check_window(max_depth, weighting)
     with tf.name_scope(name or "tree_encode"):
-        embeddings, filters = float_tensors(embeddings=embeddings, filters=filters)
+        embeddings, filters = float_tensors(embeddings=_read_table(embeddings), filters=filters)
         rows = index_tensor("labels", flat_rows("labels", labels))
         trees = tree_arguments(labels, tree, tree_format, mask)
         # Slots spare the gradient from finding the distinct labels again. They take an integer for
@@ -62,6 +63,24 @@ def tree_encode(
         )
         pooled, winners, *_ = encode(embeddings, filters, rows, **trees, **window)
     return (pooled, winners) if return_winners else pooled
+
+
+def _read_table(table: TensorLike) -> TensorLike:
+    """Reads a variable so that its gradient never names a row twice.
+
+    TensorFlow adds sparse gradients by concatenating them, and Keras's optimizers then square or
+    overwrite a repeated row's parts one by one. A sum with one dense term is dense, and right.
+    """
+    # Keras's variables hold TensorFlow's as their value.
+    variable = table if isinstance(table, tf.Variable) else getattr(table, "value", None)
+    if not isinstance(variable, tf.Variable):
+        return table
+    may_be_shared = tf.distribute.has_strategy() or is_recorded(variable.handle)
+    rows = tf.convert_to_tensor(table)
+    # With no tape here, this may be a function or a loop that runs several times under one.
+    if may_be_shared or not is_recorded(rows):
+        return tf.reshape(rows, tf.shape(rows, tf.int64))  # Its gradient is dense.
+    return rows
 
 
 def _backprop(
