@@ -68,7 +68,7 @@ def stream(folder: str, _: str) -> None:
 
     def epoch() -> int:
         corpus = trees.read_corpus(folder)
-        dataset = trees.to_dataset(corpus, "label", vocabulary=lookup, batch_size=128)
+        dataset = trees.to_dataset(corpus, "label", vocabulary=lookup, batch_size=128, seed=0)
         return int(dataset.reduce(np.int64(0), count))
 
     seconds, peak, nodes = measure(epoch)
@@ -84,7 +84,8 @@ def in_memory() -> None:
     lookup = trees.vocabulary(examples)
 
     def epoch(part: list[trees.Tree]) -> int:
-        return sum(1 for _ in trees.to_dataset(part, np.zeros(len(part)), vocabulary=lookup))
+        batches = trees.to_dataset(part, np.zeros(len(part)), vocabulary=lookup, seed=0)
+        return sum(1 for _ in batches)
 
     epoch(examples[:2])  # Starts TensorFlow.
     size = sum(tree.features.nbytes for tree in examples)

@@ -110,6 +110,12 @@ def main() -> None:
     (cpu,) = tf.config.list_physical_devices("CPU")
     tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
     alone = train_with_fit(tf.distribute.get_strategy())
+    model = build_model()
+    before = model.evaluate(batches(), verbose=0)
+    model.set_weights(alone)
+    print(
+        f"one device takes the loss from {before:.4f} to {model.evaluate(batches(), verbose=0):.4f}"
+    )
     mirrored = train_with_fit(tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]))
     for name, weights in ("two devices", mirrored), ("two workers", train_on_two_workers()):
         for theirs, expected in zip(weights, alone, strict=True):

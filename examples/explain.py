@@ -37,7 +37,7 @@ def train(files: int) -> Predictor:
     pooled = TreeEncoder(lookup.vocabulary_size(), 16, 64, activation="relu")(inputs)
     model = keras.Model(inputs, keras.layers.Dense(1, activation="sigmoid")(pooled))
     model.compile(keras.optimizers.Adam(3e-3), "binary_crossentropy")
-    batches = trees.to_dataset(forest, has_loop, vocabulary=lookup)
+    batches = trees.to_dataset(forest, has_loop, vocabulary=lookup, shuffle=True)
     model.fit(batches, epochs=5, shuffle=False, verbose=2)
     return Predictor(model, lookup, trees.Reader("python"))
 

@@ -114,7 +114,7 @@ def learn_trees(programs: list[trees.Tree], problems: np.ndarray, epochs: int) -
 
     # The loss compares a batch's programs, so their sizes must be mixed.
     options = {"vocabulary": lookup, "batch_size": BATCH_SIZE, "bucket": False}
-    dataset = trees.to_dataset(programs, problems, **options)
+    dataset = trees.to_dataset(programs, problems, shuffle=True, **options)
     steps = epochs * len(dataset)
     rate = keras.optimizers.schedules.CosineDecay(
         0.0, steps - steps // 20, warmup_target=4e-3, warmup_steps=steps // 20

@@ -74,16 +74,16 @@ around = [
 x = keras.layers.Dense(64, activation="relu")(keras.layers.Concatenate()([x, *around]))
 x = x + layers.TreeRNN(keras.layers.GRUCell(64), "down")([x, forest])  # What lies above it.
 guesses = keras.layers.Dense(len(ids), activation="softmax")(x)
-model = keras.Model(inputs, layers.Unpack()([guesses, forest]))
+model = keras.Model(inputs, guesses)
 model.compile(keras.optimizers.Adam(1e-2), "sparse_categorical_crossentropy")
 batches = trees.to_dataset(
     seen_train, node_targets=list(map(label_ids, train)), vocabulary=lookup, seed=0
 )
 model.fit(batches, epochs=options.epochs, shuffle=False, verbose=2)
 
-# Each batch is padded to a length of its own, so the predictions are taken batch by batch.
-batches = trees.to_dataset(seen_test, vocabulary=lookup, shuffle=False)
-predictions = (item for (batch,) in batches for item in model.predict_on_batch(batch))
+# The rows of all trees' nodes come one after another.
+rows = model.predict(trees.to_dataset(seen_test, vocabulary=lookup), verbose=0)
+predictions = np.split(rows, np.cumsum([len(tree) for tree in test])[:-1])
 answers, filled, found, chance = [], [], [], []
 for tree, seen, predicted in zip(test, seen_test, predictions, strict=True):
     truth, shown = label_ids(tree), label_ids(seen)

@@ -104,7 +104,7 @@ def learn(
     """Trains on the known plans, and returns predictions for the others."""
     lookup, mean = trees.vocabulary(known), targets.mean()
     model = build_model(lookup.vocabulary_size(), np.concatenate([t.features for t in known]))
-    train = trees.to_dataset(known, targets - mean, vocabulary=lookup, bucket=False)
+    train = trees.to_dataset(known, targets - mean, vocabulary=lookup, shuffle=True, bucket=False)
     rate = keras.optimizers.schedules.CosineDecay(2e-3, epochs * len(train))
     model.compile(keras.optimizers.Adam(rate), "mae")
     model.fit(train, epochs=epochs, shuffle=False, verbose=2)

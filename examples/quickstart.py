@@ -40,7 +40,7 @@ files = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))[: options.files]
 test_trees, test_answers = read(files[::5])
 train_trees, train_answers = read([path for path in files if path not in files[::5]])
 lookup = trees.vocabulary(train_trees)
-train = trees.to_dataset(train_trees, train_answers, vocabulary=lookup)
+train = trees.to_dataset(train_trees, train_answers, vocabulary=lookup, shuffle=True)
 test = trees.to_dataset(test_trees, vocabulary=lookup, shuffle=False)
 
 inputs = [keras.Input((None,), dtype="int32") for _ in ("labels", "parents")]

@@ -98,9 +98,10 @@ def build_model(recipe: Recipe, words: int, vectors: np.ndarray | None) -> keras
         known = keras.layers.Dense(UNITS, activation="relu")(keras.layers.Dropout(0.25)(known))
         x = keras.layers.Concatenate()([x, known])
     x = layers.TreeLSTM(UNITS, "ordered")([x, forest])
-    logits = keras.layers.Dense(CLASSES)(keras.layers.Dropout(recipe.output_dropout)(x))
+    x = keras.layers.Dropout(recipe.output_dropout)(x)
+    logits = keras.layers.Dense(CLASSES, name="phrases")(x)
     sentence = layers.TreePool("root", name="sentence")([logits, forest])
-    return keras.Model(inputs, (sentence, layers.Unpack(name="phrases")([logits, forest])))
+    return keras.Model(inputs, (sentence, logits))
 
 
 def main() -> None:

@@ -1,9 +1,13 @@
 """Checks of plain Python arguments. Needs no TensorFlow."""
 
 import operator
+import os
+import re
 from collections.abc import Collection
+from pathlib import Path
 
 INT64_MAX = 2**63 - 1
+URL_SCHEME = re.compile(r"^[A-Za-z][\w+.:-]*://")
 
 
 def check_choice(name: str, value: str, choices: Collection[str]) -> str:
@@ -21,3 +25,10 @@ def check_integer(name: str, value: int, low: int = -INT64_MAX, high: int = INT6
     if value > high:
         raise ValueError(f"{name} must be at most {high}, got {value}")
     return value
+
+
+def check_local_path(path: str | os.PathLike[str]) -> Path:
+    """`Path` would take `s3://bucket/file` for a file in a local folder named `s3:`."""
+    if URL_SCHEME.match(os.fspath(path)):
+        raise ValueError(f"{path} is a URL, but this takes only a path on a local file system")
+    return Path(path)

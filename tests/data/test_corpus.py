@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from support.batches import assert_same_arrays, chain, random_trees, targets_in
 from tf_graft import ROOT, trees
-from tf_graft.trees import Tree, shard_writer
+from tf_graft.trees import Tree, checksums, manifest, shard_writer
 
 COUNT = 203
 FOREST = random_trees(np.random.default_rng(0), COUNT)
@@ -105,18 +105,33 @@ def test_each_epoch_shuffles_across_shards(corpus, lookup):
 
 @pytest.mark.parametrize("bucket", [True, False])
 def test_with_max_nodes_every_epoch_has_as_many_batches(corpus, bucket):
-    dataset = trees.to_dataset(corpus, "id", max_nodes=256, bucket=bucket)
+    dataset = trees.to_dataset(corpus, "id", max_nodes=256, bucket=bucket, shuffle=True)
     epochs = [list(dataset.as_numpy_iterator()) for _ in range(4)]
     assert len({len(epoch) for epoch in epochs}) == 1
     assert max(parents.size for (_, parents), _ in epochs[0]) == 256
     assert sorted(np.concatenate([ids for _, ids in epochs[0]])) == list(range(COUNT))
 
 
-def test_workers_share_a_corpus_without_overlap(corpus):
-    parts = [targets_in(trees.to_dataset(corpus, "id", shard=(index, 3))) for index in range(3)]
-    assert sorted(each for part in parts for each in part) == list(range(COUNT))
+def test_each_workers_part_spans_the_corpus(corpus):
+    parts = [targets_in(trees.to_dataset(corpus, "id", seed=0, shard=(i, 3))) for i in range(3)]
     assert sorted(map(len, parts)) == [67, 68, 68]
     assert min(map(np.ptp, parts)) > COUNT / 2
+
+
+def test_each_target_has_weights_of_its_own(corpus):
+    names = {"node_targets": {"a": "tags", "b": "tags"}, "targets": {"c": "id"}}
+    data = trees.to_dataset(corpus, **names, sample_weight={"a": "tags", "c": "weight"}, seed=0)
+    _, targets, weights = next(data.as_numpy_iterator())
+    assert weights["a"].tolist() == targets["a"][:, 0].tolist()
+    assert weights["b"].tolist() == [1] * len(targets["b"])
+    assert (2 * weights["c"] == targets["c"]).all()
+
+
+def test_a_batch_without_nodes_is_refused_before_training(tmp_path):
+    trees.write_corpus(tmp_path, ({"tree": chain(size, 0), "y": 1} for size in (3, 2, 0)))
+    with pytest.raises(ValueError, match="no nodes"):
+        trees.to_dataset(trees.read_corpus(tmp_path), "y", batch_size=2, shuffle=False)
+    assert targets_in(trees.to_dataset(trees.read_corpus(tmp_path), "y", seed=0)) == [1] * 3
 
 
 def test_pairs(tmp_path, lookup):
@@ -124,7 +139,9 @@ def test_pairs(tmp_path, lookup):
     trees.write_corpus(tmp_path, ({"pair": pair, "id": i} for i, pair in enumerate(pairs)))
     corpus = trees.read_corpus(tmp_path)
     assert list(corpus) == pairs
-    for inputs, ids in trees.to_dataset(corpus, "id", vocabulary=lookup).as_numpy_iterator():
+    for inputs, ids in trees.to_dataset(
+        corpus, "id", vocabulary=lookup, seed=0
+    ).as_numpy_iterator():
         assert_same_arrays(inputs, trees.batch([pairs[each] for each in ids], lookup))
 
 
@@ -142,6 +159,29 @@ def test_a_column_widens_and_a_reused_row_is_copied(tmp_path):
     assert [row["x"] for row in corpus.rows(["x"])] == [[n] for n in range(1, 8)]
 
 
+def test_nested_values_are_stored_as_they_were_when_yielded(tmp_path):
+    def rows():
+        row = {"tree": chain(1), "lists": [[0]], "record": {"n": [0]}}
+        for n in range(3):
+            row["lists"][0][0] = row["record"]["n"][0] = n
+            yield row
+
+    trees.write_corpus(tmp_path, rows())
+    found = list(trees.read_corpus(tmp_path).rows(["lists", "record"]))
+    assert found == [{"lists": [[n]], "record": {"n": [n]}} for n in range(3)]
+
+
+@pytest.mark.parametrize("shape", [(), (3,), (3, 2), (3, 1, 2)])
+@pytest.mark.parametrize(
+    ("dtypes", "stored"),
+    [(["f4"], "f4"), (["f2"], "f2"), (["i1"], "i1"), (["?"], "?"), (["i2", "f4"], "f4")],
+)
+def test_arrays_keep_their_type(tmp_path, shape, dtypes, stored):
+    trees.write_corpus(tmp_path, ({"tree": chain(1, 0), "y": np.ones(shape, d)} for d in dtypes))
+    ((_, found),) = trees.to_dataset(trees.read_corpus(tmp_path), "y", shuffle=False)
+    assert_same_arrays([found.numpy()], [np.ones((len(dtypes), *shape), stored)])
+
+
 def test_shards_written_by_plain_pyarrow(tmp_path, lookup):
     def fields(tree):
         features = tree.features.tolist()
@@ -154,7 +194,7 @@ def test_shards_written_by_plain_pyarrow(tmp_path, lookup):
     (tmp_path / "_SUCCESS").touch()
     corpus = trees.read_corpus(tmp_path)
     assert list(corpus) == FOREST
-    dataset = trees.to_dataset(corpus, "id", vocabulary=lookup)
+    dataset = trees.to_dataset(corpus, "id", vocabulary=lookup, seed=0)
     assert sorted(targets_in(dataset)) == list(range(COUNT))
     for inputs, ids in dataset.as_numpy_iterator():
         assert_same_arrays(inputs, trees.batch([FOREST[each] for each in ids], lookup))
@@ -182,7 +222,7 @@ def test_only_a_whole_write_replaces_a_corpus(corpus, tmp_path, monkeypatch):
     with pytest.raises(ValueError, match="rows is empty"):
         trees.write_corpus(tmp_path, [])
     with monkeypatch.context() as patch:
-        patch.setattr(shard_writer.manifest, "write", full_disk)
+        patch.setattr(manifest, "as_text", full_disk)
         with pytest.raises(OSError, match="No space"):
             trees.write_corpus(tmp_path, ROWS[:5])
     assert list(trees.read_corpus(tmp_path)) == FOREST
@@ -213,6 +253,19 @@ def test_a_damaged_shard_is_named(corpus, tmp_path, damage):
     DAMAGE[damage](path := shards_in(tmp_path)[2])
     with pytest.raises(ValueError, match=path.name):
         list(trees.read_corpus(tmp_path))
+
+
+def test_every_byte_of_a_shard_is_checked(tmp_path, monkeypatch):
+    monkeypatch.setattr(checksums, "CHUNK_BYTES", 500)
+    trees.write_corpus(tmp_path, ROWS[:1])
+    (path,) = shards_in(tmp_path)
+    whole, named = path.read_bytes(), 0
+    for at in range(0, len(whole), 7):
+        path.write_bytes(whole[:at] + bytes([whole[at] ^ 2]) + whole[at + 1 :])
+        with pytest.raises(ValueError, match=f"{path.name}: the file is damaged"):
+            list(trees.read_corpus(tmp_path).rows())
+        named += 1
+    assert named > 3 * 500 / 7
 
 
 def test_a_foreign_file_is_named_and_left_alone(corpus, tmp_path):
@@ -249,6 +302,8 @@ def test_a_shard_of_bad_trees_is_named(tmp_path, lookup, change, message):
     [
         ('{"version": 2}', "reads version 1, not 2"),
         ('{"version": 1, "shards": ["../a.parquet"]}', "files in its folder"),
+        ('{"version": 1, "shards": ["/a.parquet"]}', "files in its folder"),
+        ('{"version": 1, "shards": ["a.parquet", "./a.parquet"]}', "lists a file twice"),
         ("[", "expected JSON"),
     ],
 )

@@ -1,11 +1,9 @@
-import keras
 import numpy as np
 import pytest
-import tensorflow as tf
 
 from support.batches import assert_same_arrays, chain, random_trees, sizes_in, targets_in
 from support.checks import run_python
-from tf_graft import layers, trees
+from tf_graft import trees
 
 SIZES = [3, 70, 5, 150, 2, 20, 9, 40]
 CHAINS = [chain(size, feature=size) for size in SIZES]
@@ -18,15 +16,28 @@ def sizes_dealt(dataset):
 def test_without_targets_the_order_is_kept():
     assert sizes_dealt(trees.to_dataset(CHAINS, batch_size=3)) == SIZES
     assert sizes_dealt(trees.to_dataset(CHAINS, max_nodes=200)) == SIZES
-    for options in {"seed": 0}, {"shuffle": True}, {"node_targets": [[0] * n for n in SIZES]}:
+    for options in {"seed": 0}, {"shuffle": True}:
         assert sizes_dealt(trees.to_dataset(CHAINS, **options)) != SIZES
+
+
+@pytest.mark.parametrize("given", [{"targets": SIZES}, {"node_targets": [[0] * n for n in SIZES]}])
+def test_with_targets_the_order_must_be_chosen(given):
+    with pytest.raises(TypeError, match=r"shuffle=True.* for fit.*shuffle=False for evaluate"):
+        trees.to_dataset(CHAINS, **given)
+    assert sizes_dealt(trees.to_dataset(CHAINS, **given, shuffle=False, seed=0)) == SIZES
+    assert sizes_dealt(trees.to_dataset(CHAINS, **given, seed=0)) != SIZES
 
 
 def test_pairs_stay_aligned_and_batch_gives_the_same(rng):
     pairs = list(zip(random_trees(rng, 50), random_trees(rng, 50, 200, False), strict=True))
     lookup = trees.vocabulary(pairs)
     dataset = trees.to_dataset(
-        pairs, np.arange(50), vocabulary=lookup, batch_size=8, sample_weight=np.arange(50) / 2
+        pairs,
+        np.arange(50),
+        vocabulary=lookup,
+        batch_size=8,
+        sample_weight=np.arange(50) / 2,
+        seed=0,
     )
     assert sorted(targets_in(dataset)) == list(range(50))
     for inputs, members, weights in dataset.as_numpy_iterator():
@@ -43,36 +54,30 @@ def test_a_tuple_with_a_row_for_each_tree_is_not_taken_for_several_outputs():
         [1, 11],
         [2, 12],
     ]
-    with pytest.warns(UserWarning, match="taken for several outputs"):
-        ((_, outputs),) = trees.to_dataset(CHAINS[:2], rows[:2], shuffle=False)
-    assert_same_arrays(outputs, rows[:2])
+    ((_, outputs),) = trees.to_dataset(CHAINS[:2], rows, shuffle=False)
+    assert_same_arrays(outputs, rows)
 
 
-@pytest.mark.parametrize("weighted", ["not", "by tree", "by node"])
-def test_node_targets_are_padded_with_weight_zero(weighted):
-    values = [100 * size + np.arange(size) for size in SIZES]
-    given = {"not": None, "by tree": SIZES, "by node": [each / 2 for each in values]}[weighted]
-    dataset = trees.to_dataset(CHAINS, node_targets=values, sample_weight=given, batch_size=3)
-    for (_, parents), targets, weights in dataset.as_numpy_iterator():
-        sizes, nodes = np.c_[sizes_in(parents)], np.arange(parents.shape[1])
-        np.testing.assert_array_equal(targets, (100 * sizes + nodes) * (nodes < sizes))
-        expected = {"not": 1, "by tree": sizes, "by node": targets / 2}[weighted]
-        np.testing.assert_array_equal(weights, expected * (nodes < sizes))
+@pytest.mark.parametrize(
+    "square",
+    [(np.zeros(2), np.ones(2)), (np.zeros(2), np.arange(2)), ([0, 1], [2, 3]), (np.eye(2),) * 2],
+)
+def test_a_square_tuple_of_targets_is_refused(square):
+    with pytest.raises(ValueError, match=r"pass list\(targets\).* pass a dict"):
+        trees.to_dataset(CHAINS[:2], square, shuffle=False)
+    assert targets_in(trees.to_dataset(CHAINS[:2], list(square), shuffle=False)) == (
+        np.array(square).tolist()
+    )
 
 
-@pytest.mark.parametrize("named", [False, True])
-def test_keras_takes_targets_of_both_kinds(named):
-    inputs = [keras.Input((None, 2)), keras.Input((None,), dtype="int32")]
-    nodes, forest = layers.Pack()(inputs)
-    outputs = layers.TreePool()([nodes, forest]), layers.Unpack()([nodes, forest])
-    targets, node_targets = np.c_[SIZES, SIZES] + 1, [tree.features + 2 for tree in CHAINS]
-    if named:
-        outputs = dict(zip(["tree", "node"], outputs, strict=True))
-        targets, node_targets = {"tree": targets}, {"node": node_targets}
-    model = keras.Model(inputs, outputs)
-    model.compile(loss=tf.nest.map_structure(lambda _: "mae", outputs))
-    dataset = trees.to_dataset(CHAINS, targets, node_targets=node_targets)
-    assert model.evaluate(dataset, verbose=0, return_dict=True)["loss"] == pytest.approx(1 + 2)
+def test_a_batch_without_nodes_is_refused_where_it_could_be_trained_on():
+    forest = [chain(3, 0), chain(0, 0), chain(0, 0), chain(40, 0)]
+    options = {"targets": range(4), "batch_size": 2}
+    assert sizes_dealt(trees.to_dataset(forest, **options, shuffle=False)) == [3, 0, 0, 40]
+    assert sizes_dealt(trees.to_dataset(forest, batch_size=1)) == [3, 0, 0, 40]
+    for more in {"shuffle": True}, {"shuffle": False, "batch_size": 1}:
+        with pytest.raises(ValueError, match="no nodes"):
+            trees.to_dataset(forest, **options | more)
 
 
 @pytest.mark.parametrize("options", [{}, {"bucket": False}, {"shuffle": False}], ids=str)
@@ -85,6 +90,7 @@ def test_max_nodes_bounds_a_batch_and_a_larger_tree_goes_alone(rng, options):
         vocabulary=trees.vocabulary(forest),
         batch_size=6,
         max_nodes=512,
+        seed=0,
         **options,
     )
     epochs = [targets_in(dataset) for _ in range(2)]
@@ -95,16 +101,7 @@ def test_max_nodes_bounds_a_batch_and_a_larger_tree_goes_alone(rng, options):
     assert all(count == 1 or (count <= 6 and count * width <= 512) for count, width in shapes)
 
 
-@pytest.mark.parametrize(("seed", "count"), [(None, 3), (1, 3), (None, 9)])
-def test_shards_are_disjoint_and_complete(seed, count):
-    parts = [
-        targets_in(trees.to_dataset(CHAINS, SIZES, seed=seed, shard=(index, count)))
-        for index in range(count)
-    ]
-    assert sorted(size for part in parts for size in part) == sorted(SIZES)
-    assert np.ptp([len(part) for part in parts]) == 1
-
-
+@pytest.mark.slow
 def test_the_trees_stay_on_the_cpu():
     script = """
 import tensorflow as tf
@@ -116,7 +113,7 @@ from tf_graft.trees import pipeline
 devices, convert = set(), pipeline._tensor
 pipeline._tensor = lambda array: (devices.add((tensor := convert(array)).device[-5:]), tensor)[1]
 with tf.device("CPU:1"):
-    trees.to_dataset([trees.Tree("a", [-1], [[1.0]])], [1.0], node_targets=[[2]])
+    trees.to_dataset([trees.Tree("a", [-1], [[1.0]])], [1.0], node_targets=[[2]], seed=0)
 print(devices)
 """
     assert run_python("-c", script) == "{'CPU:0'}\n"
@@ -133,6 +130,9 @@ print(devices)
         ({"node_targets": [[0, None, 0], [0] * 70]}, r"node 1 of node_targets\[0\] holds None"),
         ({"sample_weight": [1, 1]}, "sample_weight needs targets"),
         ({"targets": [0, 1], "sample_weight": [1]}, "a number for each of 2 trees"),
+        ({"targets": [0, 1], "sample_weight": {"a": [1, 1]}}, "a dict only if targets"),
+        ({"targets": {"a": [0, 1]}, "sample_weight": {"b": [1, 1]}}, r"has 'b', .* \['a'\]"),
+        ({"shuffle": "no"}, "shuffle must be True or False"),
         ({"shard": (2, 2)}, "shard's index must be at most 1"),
         ({"max_nodes": 0}, "max_nodes must be at least 1"),
         ({"trees": CHAINS[0]}, "put it in a list"),

@@ -115,3 +115,28 @@ def test_no_children_function_splits_a_string():
 
 def test_strings_may_name_nodes():
     assert trees.from_nested("top", {"top": ["a", "b"]}.get, str).labels == ("top", "a", "b")
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+def test_a_tree_in_many_pairs_counts_once(tmp_path, streamed):
+    rare, one, other = (trees.Tree(["root", label], [-1, 0]) for label in ("zebra", "x", "y"))
+    pairs = [(rare, one), (other, trees.Tree(rare.labels, rare.parents))]
+    if streamed:
+        trees.write_corpus(tmp_path, ({"pair": pair} for pair in pairs))
+        pairs = trees.read_corpus(tmp_path)
+    assert trees.vocabulary(pairs, min_count=2).get_vocabulary()[2:] == ["root"]
+    assert trees.vocabulary([rare, rare, one], min_count=2).get_vocabulary()[2:] == [
+        "root",
+        "zebra",
+    ]
+
+
+def test_sentiment_scores_cannot_become_labels(tmp_path):
+    text = "(4 (2 a) (4 gem)) (1 (2 not) (4 (2 3) (4 stars)))"
+    leaking = trees.read_brackets(text)
+    trees.write_corpus(tmp_path, ({"tree": tree} for tree in leaking))
+    for source in leaking, trees.read_corpus(tmp_path):
+        with pytest.raises(ValueError, match="read_sentiment"):
+            trees.vocabulary(source)
+    for sound in trees.read_sentiment(text)[0], trees.read_brackets("(1 (2 a) b) (1 (2 3) (4 0))"):
+        assert trees.vocabulary(sound).vocabulary_size() > 2

@@ -112,6 +112,7 @@ def test_map_keeps_the_order_and_reports_failures(workers, capsys):
     assert "cannot read source 7: '(' was never closed" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_workers_load_neither_tensorflow_nor_the_script(tmp_path):
     (tmp_path / "script.py").write_text("""
 import os, sys

@@ -164,6 +164,7 @@ def test_a_shared_object_is_read_twice_but_a_cycle_is_an_error():
         trees.from_nested(shared)
 
 
+@pytest.mark.slow
 def test_no_reader_recurses():
     node = ast.Constant(1)
     for _ in range(DEEP):
@@ -219,7 +220,9 @@ def test_fit_and_predict_take_the_datasets_as_they_are():
     nodes = keras.layers.Dropout(0.1)(keras.layers.Dense(2)(TreeConv(3)(symbols)))
     model = keras.Model(symbols, TreePool()([nodes, symbols[1]]))
     model.compile("sgd", "mae")
-    model.fit(trees.to_dataset(forest, np.ones((5, 2)), batch_size=2), shuffle=False, verbose=0)
+    model.fit(
+        trees.to_dataset(forest, np.ones((5, 2)), batch_size=2, seed=0), shuffle=False, verbose=0
+    )
     predicted = model.predict(trees.to_dataset(forest, batch_size=2, shuffle=False), verbose=0)
     alone = [model([tree.features[None], tree.parents[None]])[0] for tree in forest]
     np.testing.assert_allclose(predicted, alone, rtol=1e-5, equal_nan=False)

@@ -84,7 +84,8 @@ def test_small_keras_files_give_their_old_outputs_also_when_saved_again(path, tm
 
 @small_models_in("*/saved_model.pb")
 def test_small_saved_models_give_their_old_outputs(path):
-    assert_old_small_outputs(tf.saved_model.load(path.parent).serve, path.parent)
+    exported = tf.saved_model.load(path.parent)
+    assert_old_small_outputs(exported.serve, path.parent)
 
 
 @releases_with("trees.pickle")
@@ -109,7 +110,7 @@ def test_corpora_give_their_old_trees_and_columns(release):
     saved = json.loads((release / "corpus.json").read_text())
     corpus = trees.read_corpus(release / "corpus")
     assert list(map(as_plain, corpus)) == saved
-    batches = trees.to_dataset(corpus, "size", vocabulary=trees.vocabulary(corpus))
+    batches = trees.to_dataset(corpus, "size", vocabulary=trees.vocabulary(corpus), seed=0)
     sizes = np.concatenate([targets for _, targets in batches])
     assert sorted(sizes) == sorted(len(tree["labels"]) for tree in saved)
 

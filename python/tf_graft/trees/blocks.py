@@ -3,7 +3,6 @@
 import contextlib
 import sys
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,22 +19,27 @@ _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
 
 
 @contextlib.contextmanager
-def naming(path: Path) -> Iterator[None]:
+def naming(path: str) -> Iterator[None]:
     try:
         yield
-    except (pa.ArrowException, OSError, TypeError, ValueError) as error:
+    except (pa.ArrowException, LookupError, OSError, TypeError, ValueError) as error:
         raise ValueError(f"{path}: {error}") from error
 
 
 class Block(NamedTuple):
     """Some rows of a shard, and the types that the whole corpus gives to columns of values."""
 
-    path: Path
+    path: str
     rows: pa.RecordBatch
     types: pa.Schema
 
     def split(self, count: int) -> tuple["Block", "Block"]:
         return self._replace(rows=self.rows[:count]), self._replace(rows=self.rows[count:])
+
+    def sizes(self, column: str) -> NDArray[np.int64]:
+        """Returns the number of nodes in each tree."""
+        with naming(self.path):
+            return _flatten(f"{column}.parents", self._field(column, "parents"))[0]
 
     def parents(self, column: str) -> tuple[NDArray[np.int64], NDArray[np.int32]]:
         """Returns each tree's size, and each node's parent."""
@@ -57,7 +61,7 @@ class Block(NamedTuple):
         if not len(flat):
             return [], np.empty(0, np.int32)
         flat = pc.dictionary_encode(flat)
-        if flat.type.value_type not in (pa.string(), pa.large_string()):
+        if flat.type.value_type not in (pa.string(), pa.large_string(), pa.string_view()):
             raise ValueError(f"{column}.labels must hold strings, got {flat.type.value_type}")
         distinct = list(map(unescape, flat.dictionary.to_pylist()))
         return distinct, _dense(f"{column}.labels", flat.indices)
@@ -102,10 +106,12 @@ class Block(NamedTuple):
             return list(map(Tree, np.split(labels, cuts), np.split(parents, cuts), features, spans))
 
     def _spans(self, column: str) -> list[Any]:
-        return [
-            None if each.values is None else _dense(f"{column}.spans", each.values).reshape(-1, 4)
-            for each in self._field(column, "spans")
-        ]
+        name, spans = f"{column}.spans", self._field(column, "spans")
+        if spans.null_count == len(spans):
+            return [None] * len(spans)
+        sizes, rows = _flatten(name, spans.drop_null())
+        parts = iter(np.split(_dense(name, rows).reshape(-1, 4), np.cumsum(sizes)))
+        return [next(parts) if is_valid else None for is_valid in spans.is_valid().to_pylist()]
 
     def _field(self, column: str, name: str) -> pa.Array:
         return pc.struct_field(self.rows[column], name)
@@ -125,6 +131,8 @@ def _flatten(name: str, lists: pa.Array, sizes: Any = None) -> tuple[NDArray[np.
 def _dense(name: str, array: pa.Array) -> NDArray[Any]:
     if array.null_count:
         raise ValueError(f"{name} holds a null")
+    if pa.types.is_decimal(array.type):
+        array = array.cast(pa.float64())
     if not isinstance(array.type, _LISTS):
         return array.to_numpy(zero_copy_only=False)
     lengths, flat = _flatten(name, array)

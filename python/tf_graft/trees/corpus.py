@@ -3,16 +3,16 @@
 import collections
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 from tf_graft.checks import check_integer
-from tf_graft.trees import manifest
 from tf_graft.trees.batching import Example
 from tf_graft.trees.extras import require
 
 
-def write_corpus(folder: str | os.PathLike[str], rows: Iterable[Mapping[str, Any]]) -> None:
+def write_corpus(
+    folder: str | os.PathLike[str], rows: Iterable[Mapping[str, Any]], *, filesystem: Any = None
+) -> None:
     """Streams rows into Parquet shards, in constant memory. Needs the `corpus` extra.
 
     A corpus that is already in the folder is replaced only once the new one is whole.
@@ -21,6 +21,11 @@ def write_corpus(folder: str | os.PathLike[str], rows: Iterable[Mapping[str, Any
         folder: Where to write.
         rows: Dicts with the same keys. Values are trees, numbers, strings, lists or arrays. Several
             trees in a row make a tuple, in the order of the first row's keys.
+        filesystem: The pyarrow or fsspec file system that holds the folder, if it is not local.
+
+    Raises:
+        OSError: If another write to the same folder finishes first. Its corpus stays.
+        ValueError: If a row cannot be stored, or if `folder` is a URL without a `filesystem`.
 
     Example:
 
@@ -33,16 +38,20 @@ def write_corpus(folder: str | os.PathLike[str], rows: Iterable[Mapping[str, Any
     """
     require("pyarrow", "write_corpus")
     from tf_graft.trees import shard_writer
+    from tf_graft.trees.folder import Folder
 
-    shard_writer.write(Path(folder), rows)
+    shard_writer.write(Folder(folder, filesystem), rows)
 
 
-def read_corpus(folder: str | os.PathLike[str], *, buffer_bytes: int = 2**24) -> "Corpus":
+def read_corpus(
+    folder: str | os.PathLike[str], *, buffer_bytes: int = 2**24, filesystem: Any = None
+) -> "Corpus":
     """Opens a corpus, for `vocabulary`, `to_dataset` or a loop. Needs the `corpus` extra.
 
     Args:
         folder: Where `write_corpus`, or another program that follows its schema, has written.
         buffer_bytes: How much `to_dataset` shuffles together. It holds a few such buffers.
+        filesystem: The pyarrow or fsspec file system that holds the folder, if it is not local.
 
     Raises:
         ValueError: With the file's name, if one is damaged or foreign. Damage inside a shard shows
@@ -59,18 +68,23 @@ def read_corpus(folder: str | os.PathLike[str], *, buffer_bytes: int = 2**24) ->
     ([<Tree of 2 nodes: 'a', 'b'>], [3])
     """
     require("pyarrow", "read_corpus")
-    return Corpus(Path(folder).absolute(), check_integer("buffer_bytes", buffer_bytes, 1))
+    return Corpus(folder, filesystem, check_integer("buffer_bytes", buffer_bytes, 1))
 
 
 class Corpus:
     """Examples on disk. It has a length, and iterates over its trees or tuples of trees."""
 
-    def __init__(self, folder: Path, buffer_bytes: int) -> None:
+    def __init__(self, path: str | os.PathLike[str], filesystem: Any, buffer_bytes: int) -> None:
+        from tf_graft.trees import manifest
+        from tf_graft.trees.folder import Folder
+        from tf_graft.trees.publishing import check_no_strangers
         from tf_graft.trees.shards import Shards
 
-        paths = manifest.read(folder)
-        manifest.check_no_strangers(folder, paths)
-        self.folder, self.buffer_bytes, self.shards = folder, buffer_bytes, Shards(paths)
+        folder = Folder(path, filesystem)
+        shards = manifest.read(folder)
+        check_no_strangers(folder, shards)
+        self.folder, self.buffer_bytes = folder.path, buffer_bytes
+        self.shards = Shards(folder, shards)
         if not len(self):
             raise ValueError(f"{folder / manifest.NAME}: the corpus has no rows")
 

@@ -1,15 +1,20 @@
 """Turns trees into batches that Keras takes as they are."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from tf_graft.checks import check_integer
 from tf_graft.trees.batching import Example, sides
 from tf_graft.trees.corpus import Corpus
-from tf_graft.trees.pools import Dealing
+from tf_graft.trees.dealing import Dealing
 
 if TYPE_CHECKING:
     import tensorflow as tf
+
+_CHOOSE_AN_ORDER = (
+    "With targets, to_dataset needs to know the order. Pass shuffle=True, or a seed, for fit. Pass "
+    "shuffle=False for evaluate and predict, whose results then line up with the trees."
+)
 
 
 def to_dataset(
@@ -30,65 +35,77 @@ def to_dataset(
 
     The model's inputs are `(labels, features, parents)`: int32 `[B, N]` if there is a vocabulary,
     float32 `[B, N, F]` if the trees have features, and int32 `[B, N]` padded with `PAD`. N is a
-    power of two, so that XLA compiles few shapes; the tree ops spend nothing on the padding.
-
-    Each epoch deals the batches anew. So do not split the dataset with `take` and `skip`, which
-    would leak validation trees into training: split the trees first. And do not `zip` two datasets,
-    which fall out of line even with one seed: pass pairs.
+    power of two, so that XLA compiles few shapes; the tree ops spend nothing on the padding. With
+    `node_targets`, an occasional batch has another N.
 
     Args:
         trees: Trees; or tuples of trees, whose inputs then follow one another; or a corpus, with
             the names of its columns as `targets`, `node_targets` and `sample_weight`.
         targets: One for each tree: an array, or a tuple or dict of arrays.
         vocabulary: A `StringLookup`, as from `tf_graft.trees.vocabulary`.
-        batch_size: Trees in each batch. Without `max_nodes`, only one batch may have fewer.
-        shuffle: Deal new batches each epoch. By default only with targets of either kind or with a
-            `seed`, so that predictions come in order.
+        batch_size: Trees in each batch. Without `max_nodes` and `shard`, only one may have fewer.
+        shuffle: `True` deals new batches in each epoch, for `fit`. `False` keeps the trees' order,
+            for `evaluate` and `predict`. With targets of either kind, give this or a `seed`.
         bucket: When shuffling, put trees of like size together, which saves padding. Batch
             normalisation after pooling does better without, if size says something of the target.
-        seed: Makes the shuffling repeatable.
+        seed: Shuffles repeatably, unless `shuffle` is `False`.
         node_targets: For each tree, an array with a row for each node; or a dict of such lists.
-            They are padded like the inputs, with weight 0 on the padding, and follow any `targets`.
-        sample_weight: A number for each tree. With `node_targets` it may be an array for each tree.
+            They follow any `targets`, and come packed as `Pack`'s rows are: `[M, ...]` for the M
+            real nodes of the batch, and `[M, 1]` where a node has one number.
+        sample_weight: A number for each tree, which its nodes share; or, with `node_targets`, an
+            array for each tree. A dict gives either kind to the targets that it names.
         max_nodes: Makes batches smaller where B times N would exceed it. A larger tree goes alone.
-        shard: `(index, count)` keeps one of `count` parts, which are disjoint, complete, and equal
-            in size to within one tree.
+        shard: `(index, count)` keeps one of `count` parts. They are disjoint and complete, and
+            have equally many batches: a part that would have fewer splits some of its batches.
+
+    Raises:
+        TypeError: If there are targets, but neither `shuffle` nor `seed`.
+        ValueError: If targets or weights do not fit the trees, if there are targets and a batch
+            could have no nodes, or if a part has too few trees for its batches.
 
     Example:
 
     >>> trees = [tf_graft.trees.from_python(text) for text in ("x = 1", "f(x)")]
     >>> lookup = tf_graft.trees.vocabulary(trees)
     >>> (labels, parents), targets = next(iter(
-    ...     tf_graft.trees.to_dataset(trees, [0, 1], vocabulary=lookup)))
+    ...     tf_graft.trees.to_dataset(trees, [0, 1], vocabulary=lookup, shuffle=True)))
     >>> labels.shape, parents.shape, targets.shape
     (TensorShape([2, 16]), TensorShape([2, 16]), TensorShape([2]))
     """
     # The rest of this package works without TensorFlow.
     import tensorflow as tf
 
-    from tf_graft.trees import in_memory, pipeline
+    from tf_graft.trees import in_memory
+    from tf_graft.trees.targets import check_weight_names
 
     has_targets = targets is not None or node_targets is not None
     if sample_weight is not None and not has_targets:
         raise ValueError("sample_weight needs targets or node_targets")
+    if isinstance(sample_weight, Mapping):
+        check_weight_names(sample_weight, targets, node_targets)
+    if shuffle not in (None, True, False):
+        raise TypeError(f"shuffle must be True or False, got {shuffle!r:.40}")
     dealing = Dealing(
         check_integer("batch_size", batch_size, 1),
         None if max_nodes is None else check_integer("max_nodes", max_nodes, 1),
-        has_targets or seed is not None if shuffle is None else shuffle,
+        seed is not None if shuffle is None else bool(shuffle),
         bucket,
+        needs_nodes=has_targets,
     )
-    index, count = (0, 1) if shard is None else _check_shard(shard)
-    columns = vocabulary, targets, node_targets, sample_weight
+    part = (0, 1) if shard is None else _check_shard(shard)
+    arguments = vocabulary, targets, node_targets, sample_weight, dealing, seed, part
     with tf.device("CPU:0"):  # Otherwise a GPU would hold all the trees.
         if isinstance(trees, Corpus):
             from tf_graft.trees import streaming  # It needs pyarrow.
 
             _check_sides(len(trees.tree_columns), node_targets)
-            dataset = streaming.dataset_of(trees, *columns, dealing, seed, (index, count))
+            dataset = streaming.dataset_of(trees, *arguments)
         else:
             _check_sides(len(examples := sides(trees)), node_targets)
-            pool = in_memory.pool_of(examples, *columns, slice(index, None, count))
-            dataset = pipeline.from_pool(pool, dealing, seed)
+            dataset = in_memory.dataset_of(examples, *arguments)
+        # Checked last, since a fault in the data itself matters more.
+        if has_targets and shuffle is None and seed is None:
+            raise TypeError(_CHOOSE_AN_ORDER)
         options = tf.data.Options()
         # tf.data's rewrites copy all the trees, for a moment, when the first epoch begins.
         options.experimental_optimization.apply_default_optimizations = False

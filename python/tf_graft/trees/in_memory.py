@@ -1,7 +1,6 @@
-"""Makes a pool of trees and targets that are in memory."""
+"""Makes a dataset of trees and targets that are in memory."""
 
 import itertools
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,14 +9,37 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from tf_graft.parents import PAD
+from tf_graft.trees import pipeline
 from tf_graft.trees.batching import NO_INPUTS, feature_width
+from tf_graft.trees.dealing import Dealing, common_count
 from tf_graft.trees.floats import to_float32
 from tf_graft.trees.labels import ids_of
 from tf_graft.trees.pools import Pool, join
 from tf_graft.trees.tree import Tree
 
 
-def pool_of(
+def dataset_of(
+    sides: list[tuple[Tree, ...]],
+    lookup: Any,
+    targets: Any,
+    node_targets: Any,
+    sample_weight: Any,
+    dealing: Dealing,
+    seed: int | None,
+    shard: tuple[int, int],
+) -> tf.data.Dataset:
+    index, count = shard
+    pool = _pool(sides, lookup, targets, node_targets, sample_weight, slice(index, None, count))
+    sizes = [np.fromiter(map(len, trees), np.int64) for trees in sides]
+    parts = [[each[first::count] for each in sizes] for first in range(count)]
+    batches = list(map(dealing.count, parts))
+    total = common_count([len(part[0]) for part in parts], batches)
+    # Every worker plans every part, so that all of them raise the same errors.
+    plans = [dealing.plan(part, total - own) for part, own in zip(parts, batches, strict=True)]
+    return pipeline.from_pool(pool, plans[index], dealing.shuffle, seed)
+
+
+def _pool(
     sides: list[tuple[Tree, ...]],
     lookup: Any,
     targets: Any,
@@ -34,16 +56,14 @@ def pool_of(
         per_example["targets"] = _targets(targets, len(sizes), part)
     if node_targets is not None:
         per_node["targets"] = _node_values("node_targets", node_targets, sizes, part)
-    if sample_weight is not None:
-        if isinstance(sample_weight, str | Mapping) or not np.iterable(sample_weight):
-            raise TypeError(f"sample_weight must be a list or array, got {sample_weight!r:.40}")
-        weights = list(sample_weight)
-        if node_targets is not None and weights and np.ndim(weights[0]):
-            per_node["weights"] = _node_values("sample_weight", weights, sizes, part)
-            if per_node["weights"].ndim != 1:
-                raise ValueError("sample_weight must have one number for each node")
-        else:
-            per_example["weights"] = _weights(weights, len(sizes))[part]
+    if isinstance(sample_weight, Mapping):
+        for key, each in sample_weight.items():
+            for_nodes = isinstance(node_targets, dict) and key in node_targets
+            is_per_node, weights = _weights(f"sample_weight[{key!r}]", each, for_nodes, sizes, part)
+            (per_node if is_per_node else per_example).setdefault("weights", {})[key] = weights
+    elif sample_weight is not None:
+        is_per_node, weights = _weights("sample_weight", sample_weight, bool(per_node), sizes, part)
+        (per_node if is_per_node else per_example)["weights"] = weights
     return {"sides": inputs, "per_example": per_example, "per_node": per_node}
 
 
@@ -86,28 +106,44 @@ def _check_numbers(targets: Any) -> None:
 
 def _is_several_outputs(targets: Any, count: int) -> bool:
     """A tuple may also have a row for each tree, as `zip(*rows)` gives."""
-    if not isinstance(targets, tuple) or not all(getattr(each, "ndim", 0) for each in targets):
+    if not isinstance(targets, tuple):
         return False
-    if len(targets) != count or len({(tuple(each.shape), each.dtype) for each in targets}) > 1:
-        return True
-    if len(targets[0]) != count:
-        return False
-    if count > 1:
-        warnings.warn(
-            f"targets is a tuple of {count} arrays of length {count}, for {count} trees. It is "
-            "taken for several outputs. If it has a row for each tree, pass a list.",
-            stacklevel=5,
-        )
-    return True
-
-
-def _weights(weights: list[Any], count: int) -> NDArray[np.float32]:
-    converted = to_float32(weights, "sample_weight[{}]".format)
-    if converted.shape != (count,):
+    shapes = [np.shape(each) if hasattr(each, "ndim") else _list_shape(each) for each in targets]
+    could_be_rows = len(targets) == count and len(set(shapes)) == 1
+    could_be_outputs = all(shape[:1] == (count,) for shape in shapes)
+    if could_be_rows and could_be_outputs and count > 1:
         raise ValueError(
-            f"sample_weight must have a number for each of {count} trees, got {converted.shape}"
+            f"targets is a tuple of {count} arrays of length {count}, for {count} trees, which "
+            "could mean two things. If it has a row for each tree, pass list(targets). If it has "
+            'an array for each output, pass a dict such as {"a": targets[0], "b": targets[1]}, '
+            "and give the model a dict of outputs."
         )
-    return converted
+    are_arrays = all(getattr(each, "ndim", 0) for each in targets)
+    return are_arrays and (could_be_outputs or not could_be_rows)
+
+
+def _list_shape(values: Any) -> tuple[int, ...]:
+    return np.array(values, object).shape
+
+
+def _weights(
+    name: str, given: Any, for_nodes: bool, sizes: list[int], part: slice
+) -> tuple[bool, NDArray[Any]]:
+    """Returns whether there is a weight for each node, and the weights."""
+    if isinstance(given, str | Mapping) or not np.iterable(given):
+        raise TypeError(f"{name} must be a list or array, got {given!r:.40}")
+    rows = list(given)
+    if for_nodes and rows and np.ndim(rows[0]):
+        weights = _node_values(name, rows, sizes, part)
+        if weights.ndim != 1 or weights.dtype == object:
+            raise ValueError(f"{name} must have one number for each node")
+        return True, weights
+    weights = to_float32(rows, lambda index: f"{name}[{index}]")
+    if weights.shape != (len(sizes),):
+        raise ValueError(
+            f"{name} must have a number for each of {len(sizes)} trees, got {weights.shape}"
+        )
+    return False, weights[part]
 
 
 def _node_values(name: str, values: Any, sizes: list[int], part: slice) -> Any:

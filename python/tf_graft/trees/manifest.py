@@ -1,51 +1,47 @@
-"""The file that makes a folder of shards a corpus. It is written last, and all at once."""
+"""The file that makes a folder of shards a corpus, by listing them."""
 
 import json
-import os
-import re
-from pathlib import Path
+from pathlib import PurePosixPath
+from typing import TypeAlias
 
 from tf_graft.text import decode
+from tf_graft.trees.folder import Folder
 
 NAME = "_corpus.json"
 VERSION = 1
 
-OWN_FILE = re.compile(r"\.?shard-[0-9a-f]{16}-\w+\.(parquet|json)")
-"""What `write_corpus` makes. One that is not listed was left by a write that was cut short."""
+Manifest: TypeAlias = dict[str, str | None]
+"""The shards' names, in order, each with its checksums if it has any."""
 
 
-def read(folder: Path) -> list[Path]:
-    """Returns the shards."""
+def read(folder: Folder) -> Manifest:
     path = folder / NAME
-    if not path.is_file():
-        raise FileNotFoundError(f"{folder} is not a complete corpus: it has no {NAME}")
+    if not folder.has(NAME):
+        raise FileNotFoundError(f"{folder.path} is not a complete corpus: it has no {NAME}")
     try:
-        manifest = json.loads(decode(path.read_bytes()))
+        manifest = json.loads(decode(folder.read(NAME)))
         version, names = manifest["version"], manifest.get("shards")
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise ValueError(f'{path}: expected JSON with "version" and "shards": {error}') from None
     if version != VERSION:
         raise ValueError(f"{path}: this release reads version {VERSION}, not {version!r}")
-    if not isinstance(names, list) or not all(map(_is_file_name, names)):
-        raise ValueError(f'{path}: "shards" must list names of files in its folder')
-    if len(set(names)) < len(names):
+    if not isinstance(names, list) or not all(map(stays_inside, names)):
+        raise ValueError(f'{path}: "shards" must list names of files in its folder, or below it')
+    checksums = manifest.get("crc32", {})
+    if not isinstance(checksums, dict) or not all(isinstance(c, str) for c in checksums.values()):
+        raise ValueError(f'{path}: "crc32" must map names of shards to strings')
+    shards = {str(PurePosixPath(name)): checksums.get(name) for name in names}
+    if len(shards) < len(names):
         raise ValueError(f'{path}: "shards" lists a file twice')
-    return [folder / name for name in names]
+    return shards
 
 
-def _is_file_name(name: object) -> bool:
-    return isinstance(name, str) and Path(name).name == name and name not in ("", "..")
+def stays_inside(name: object) -> bool:
+    if not isinstance(name, str):
+        return False
+    path = PurePosixPath(name)
+    return bool(path.parts) and not path.is_absolute() and ".." not in path.parts
 
 
-def check_no_strangers(folder: Path, shards: list[Path]) -> None:
-    for path in sorted(set(folder.glob("[!._]*.parquet")) - set(shards)):
-        if not OWN_FILE.fullmatch(path.name):
-            raise ValueError(f"{path} is not part of a corpus: no {NAME} lists it")
-
-
-def write(folder: Path, shards: list[Path], draft: Path) -> None:
-    with draft.open("w") as file:
-        json.dump({"version": VERSION, "shards": [path.name for path in shards]}, file, indent=1)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(folder / NAME)
+def as_text(shards: Manifest) -> str:
+    return json.dumps({"version": VERSION, "shards": list(shards), "crc32": shards}, indent=1)

@@ -6,35 +6,37 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_graft.trees.pools import Dealing, Pool
+from tf_graft.trees import targets
+from tf_graft.trees.dealing import Dealing
+from tf_graft.trees.pools import Pool, sizes_of
 
 
-def from_pool(pool: Pool, dealing: Dealing, seed: int | None) -> tf.data.Dataset:
+def from_pool(pool: Pool, plan: dict[str, Any], shuffle: bool, seed: int | None) -> tf.data.Dataset:
     """Runs no Python while it is iterated."""
-    plan = dealing.plan(pool)
     count = len(plan["bounds"]) - 1
     pool, plan = tf.nest.map_structure(_tensor, (pool, plan))
-    batches = _epochs(seed).flat_map(lambda epoch: _deal(pool, plan, epoch, dealing.shuffle))
+    batches = _epochs(seed).flat_map(lambda epoch: _deal(pool, plan, epoch, shuffle))
     return batches.apply(tf.data.experimental.assert_cardinality(count))
 
 
 def from_pools(
-    pools: Callable[[np.random.Generator], Iterator[Pool]],
+    pools: Callable[[np.random.Generator], Iterator[tuple[Pool, dict[str, Any]]]],
     sample: Pool,
     dealing: Dealing,
     seed: int | None,
 ) -> tf.data.Dataset:
-    """`pools` yields an epoch's pools, whose arrays are like those of `sample` but for length."""
+    """`pools` yields an epoch's pools and their plans. Their rows are like those of `sample`."""
 
     def planned(epoch: np.int64) -> Iterator[tuple[Any, ...]]:
         random = np.random.default_rng(int(epoch) % 2**64)
-        for pool in pools(random):
-            yield pool, dealing.plan(pool), random.integers(2**63)
+        for pool, plan in pools(random):
+            yield pool, plan, random.integers(2**63)
 
     def spec(array: Any) -> tf.TensorSpec:
         return tf.TensorSpec([None, *array.shape[1:]], tf.as_dtype(array.dtype))
 
-    specs = *tf.nest.map_structure(spec, (sample, dealing.plan(sample))), tf.TensorSpec([], "int64")
+    plan = dealing.plan([sizes[:0] for sizes in sizes_of(sample)])
+    specs = *tf.nest.map_structure(spec, (sample, plan)), tf.TensorSpec([], "int64")
 
     def stream(epoch: tf.Tensor) -> tf.data.Dataset:
         return tf.data.Dataset.from_generator(planned, args=[epoch], output_signature=specs)
@@ -71,17 +73,21 @@ def _deal(pool: Pool, plan: dict[str, Any], key: tf.Tensor, shuffle: bool) -> tf
         members = order[first:last]
         inputs: list[tf.Tensor] = []
         for side, side_ends, widths in zip(pool["sides"], ends, plan["widths"], strict=True):
+            sizes, width = tf.gather(side["sizes"], members), tf.gather(widths, members)
+            width = tf.reduce_max(width)
+            if pool["per_node"]:
+                width = _unlike_the_targets(width, sizes)
             stops = tf.gather(side_ends, members)[:, None]
-            starts = stops - tf.gather(side["sizes"], members)[:, None]
-            rows = starts + tf.range(tf.reduce_max(tf.gather(widths, members)))
+            rows = stops - sizes[:, None] + tf.range(width)
             real = rows < stops
             rows = tf.where(real, rows, tf.shape(side["inputs"][0], tf.int64)[0] - 1)
             inputs += _gather(side["inputs"], rows)
-        per_example, per_node = (
-            _gather(pool["per_example"], members),
-            _gather(pool["per_node"], rows),
-        )
-        return tuple(inputs), *_targets_and_weights(per_example, per_node, real)
+        per_example = _gather(pool["per_example"], members)
+        if not pool["per_node"]:
+            return tuple(inputs), *targets.for_trees(per_example)
+        places = tf.where(real)
+        per_node = _gather(pool["per_node"], tf.gather_nd(rows, places))
+        return tuple(inputs), *targets.for_nodes(per_example, per_node, owners=places[:, 0])
 
     return tf.data.Dataset.from_tensor_slices((firsts, lasts)).map(assemble)
 
@@ -90,34 +96,11 @@ def _gather(arrays: Any, rows: tf.Tensor) -> Any:
     return tf.nest.map_structure(lambda array: tf.gather(array, rows), arrays)
 
 
-def _targets_and_weights(
-    per_example: dict[str, Any], per_node: dict[str, Any], real: tf.Tensor
-) -> tuple[Any, ...]:
-    weights = per_example.get("weights")
-    weights = None if weights is None else tf.cast(weights, tf.float32)
-    if not per_node:
-        return tuple(each for each in (per_example.get("targets"), weights) if each is not None)
-    node_weights = tf.cast(per_node.get("weights", real), tf.float32)
-    if weights is not None:
-        node_weights = tf.where(real, weights[:, None], 0.0)
-    if "targets" not in per_example:
-        return per_node["targets"], node_weights
-    if weights is None:
-        weights = tf.ones(tf.shape(real)[:1])
-    targets = per_example["targets"], per_node["targets"]
-    all_weights = (
-        tf.nest.map_structure(lambda _: weights, targets[0]),
-        tf.nest.map_structure(lambda _: node_weights, targets[1]),
-    )
-    return _outputs(*targets), _outputs(*all_weights)
+def _unlike_the_targets(width: tf.Tensor, sizes: tf.Tensor) -> tf.Tensor:
+    """Chooses N so that Keras cannot broadcast M packed targets against outputs padded to N.
 
-
-def _outputs(first: Any, second: Any) -> Any:
-    """Joins two groups of a model's outputs."""
-    if isinstance(first, dict) and isinstance(second, dict):
-        if shared := first.keys() & second.keys():
-            raise ValueError(f"targets and node_targets both have {min(shared)!r}")
-        return first | second
-    return tuple(
-        output for each in (first, second) for output in (each if type(each) is tuple else [each])
-    )
+    It would where M equals N, and where M is 1. A single node is safe if it has no padding.
+    """
+    count = tf.reduce_sum(sizes)
+    other = tf.where(tf.reduce_max(sizes) < width, width - 1, width + 1)
+    return tf.where(count == 1, count, tf.where(count == width, other, width))

@@ -6,17 +6,16 @@ A dataset in memory is one pool, and a corpus is a stream of them. A pool is a d
     per_example    `targets` and `weights`, if any
     per_node       `targets` and `weights`, if any
 
-An array for each node holds one tree after another, and then one row of padding.
+An array for each node holds one tree after another, and then one row of padding. Weights are one
+array for all targets, or a dict by the targets' names.
 """
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-
-from tf_graft.trees.batching import SMALLEST_WIDTH
 
 Pool: TypeAlias = dict[str, Any]
 
@@ -35,43 +34,6 @@ def join(parts: Sequence[Any], like: NDArray[Any], padding: int = 0) -> NDArray[
     return np.concatenate([*filter(len, parts), last], out=joined)
 
 
-class Dealing(NamedTuple):
-    """How examples become batches."""
-
-    batch_size: int
-    max_nodes: int | None
-    shuffle: bool
-    bucket: bool
-
-    def plan(self, pool: Pool) -> dict[str, Any]:
-        """Returns what stays the same in every epoch, and so fixes the number of batches.
-
-        An epoch sorts the examples by `keys`, breaking ties at random, and rearranges them by
-        `slots`. Batch b then runs from `bounds[b]` to `bounds[b + 1]`.
-        """
-        side_widths = tuple(_padded_widths(side["sizes"]) for side in pool["sides"])
-        keys = widths = np.max(side_widths, 0)
-        slots = np.arange(len(widths))
-        if self.shuffle:
-            if not self.bucket and self.max_nodes:
-                slots = np.random.default_rng(0).permutation(slots)
-            elif not self.bucket:
-                keys = np.zeros_like(keys)
-            widths = np.sort(widths)[slots]
-        return {"widths": side_widths, "keys": keys, "slots": slots, "bounds": self._bounds(widths)}
-
-    def _bounds(self, widths: NDArray[np.int64]) -> NDArray[np.int64]:
-        if self.max_nodes is None:
-            return np.append(np.arange(0, len(widths), self.batch_size), len(widths))
-        starts: list[int] = []
-        count = widest = 0
-        for index, width in enumerate(widths.tolist()):
-            count, widest = count + 1, max(widest, width)
-            if not starts or count > self.batch_size or count * widest > self.max_nodes:
-                starts.append(index)
-                count, widest = 1, width
-        return np.array([*starts, len(widths)])
-
-
-def _padded_widths(sizes: NDArray[np.int64]) -> NDArray[np.int64]:
-    return 2 ** np.ceil(np.log2(np.maximum(sizes, SMALLEST_WIDTH))).astype(np.int64)
+def sizes_of(pool: Pool) -> list[NDArray[np.int64]]:
+    """The number of nodes in each example's first tree, then in each one's second, and so on."""
+    return [side["sizes"] for side in pool["sides"]]

@@ -14,6 +14,7 @@ PHRASE = "(phrase)"
 """The label of every node that is not a word. No word can equal it."""
 
 _SCORE = re.compile(r"-?[0-9]{1,9}")
+_GRADES = set("01234")
 
 
 def read_sentiment(
@@ -63,3 +64,22 @@ def _take_scores(text: str, tree: Tree, offsets: list[int]) -> tuple[Tree, NDArr
     spans = None if tree.spans is None else tree.spans[scored]
     scores = np.array([int(tree.labels[node]) for node in scored], np.int32)
     return Tree(labels, [renumbered[parents[node]] for node in scored], spans=spans), scores
+
+
+def refuse_scores_as_labels(trees: list[Tree]) -> None:
+    """Raises if the trees are the treebank's, read as plain brackets."""
+    words = [label for tree in trees for label in tree.labels if label not in _GRADES]
+    if words and any(len(tree) > 2 for tree in trees) and all(map(_has_scores_as_labels, trees)):
+        raise ValueError(
+            "These trees have sentiment scores as their labels, so a model would read its targets "
+            "from its inputs. Read them with read_sentiment, which keeps the scores apart."
+        )
+
+
+def _has_scores_as_labels(tree: Tree) -> bool:
+    """Whether each inner node has a grade, and holds either one word or two phrases."""
+    below = tree.parents != ROOT
+    children = np.bincount(tree.parents[below], minlength=len(tree))
+    has_its_siblings = children[tree.parents[below]] == np.where(children[below], 2, 1)
+    inner = {tree.labels[node] for node in np.flatnonzero(children)}
+    return bool(inner and inner <= _GRADES and has_its_siblings.all())

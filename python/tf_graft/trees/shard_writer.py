@@ -1,19 +1,19 @@
 """Writes rows into a corpus's shards."""
 
 import copy
+import functools
 import itertools
-import os
-import secrets
 from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from numpy.typing import NDArray
 
-from tf_graft.trees import manifest
+from tf_graft.trees.folder import Folder
 from tf_graft.trees.labels import escape
+from tf_graft.trees.publishing import replace_corpus
 from tf_graft.trees.tree import Tree
 
 # A row group is what shuffling moves about, and each read of one parses its shard's footer.
@@ -22,35 +22,15 @@ GROUPS_PER_SHARD = 32
 _FEATURES_AS_LARGE_AS_A_NODE = 32
 
 
-def write(folder: Path, rows: Iterable[Mapping[str, Any]]) -> None:
-    old = manifest.read(folder) if (folder / manifest.NAME).exists() else []
-    manifest.check_no_strangers(folder, old)
-    folder.mkdir(parents=True, exist_ok=True)
-    stem = f"shard-{secrets.token_hex(8)}"
-    try:
-        drafts = []
-        for number, (schema, tables) in enumerate(_shards(_tables(rows))):
-            drafts.append(folder / f".{stem}-{number:05}.parquet")
-            _write_shard(drafts[-1], schema, tables)
-        if not drafts:
-            raise ValueError("rows is empty")
-        shards = [draft.rename(folder / draft.name[1:]) for draft in drafts]
-        manifest.write(folder, shards, folder / f".{stem}-manifest.json")
-    finally:
-        for draft in folder.glob(f".{stem}-*"):
-            draft.unlink()
-    leftovers = [path for path in folder.iterdir() if manifest.OWN_FILE.fullmatch(path.name)]
-    for path in {*old, *leftovers} - set(shards):
-        path.unlink(missing_ok=True)
+def write(folder: Folder, rows: Iterable[Mapping[str, Any]]) -> None:
+    shards = _shards(_tables(rows))
+    replace_corpus(folder, (functools.partial(_write_shard, *shard) for shard in shards))
 
 
-def _write_shard(path: Path, schema: pa.Schema, tables: Iterable[pa.Table]) -> None:
-    with path.open("wb") as file:
-        with pq.ParquetWriter(file, schema, compression="zstd", write_page_checksum=True) as writer:
-            for table in tables:
-                writer.write_table(table)
-        file.flush()
-        os.fsync(file.fileno())
+def _write_shard(schema: pa.Schema, tables: Iterable[pa.Table], file: pa.NativeFile) -> None:
+    with pq.ParquetWriter(file, schema, compression="zstd", write_page_checksum=True) as writer:
+        for table in tables:
+            writer.write_table(table)
 
 
 def _shards(tables: Iterator[pa.Table]) -> Iterator[tuple[pa.Schema, Iterator[pa.Table]]]:
@@ -122,10 +102,9 @@ def _copy(row: Any, index: int) -> dict[str, Any]:
                 raise ValueError(f"The trees under {name!r} need the column {min(taken)!r}")
             copied |= named
         elif hasattr(value, "__array__"):
-            array = np.array(value)
-            copied[name] = array if array.ndim == 1 else array.tolist()
+            copied[name] = np.array(value)
         else:
-            copied[name] = copy.copy(value)
+            copied[name] = copy.deepcopy(value)
     return copied
 
 
@@ -137,7 +116,7 @@ def _kind(value: Any) -> str:
 
 def _column(values: list[Any]) -> pa.Array:
     if not isinstance(values[0], Tree):
-        return pa.array(values)
+        return _values(values)
     ends = np.cumsum([0, *map(len, values)], dtype=np.int32)
     labels = list(itertools.chain.from_iterable(tree.labels for tree in values))
     if any(escape(label) is not label for label in set(labels)):
@@ -150,6 +129,22 @@ def _column(values: list[Any]) -> pa.Array:
         fields["features"] = _matrices([tree.features for tree in values], pa.float32())
     fields["spans"] = _matrices([tree.spans for tree in values], pa.int32())
     return pa.StructArray.from_arrays(list(fields.values()), list(fields))
+
+
+def _values(values: list[Any]) -> pa.Array:
+    """Arrays of numbers keep their type, or the widest if they differ."""
+    arrays = [each for each in values if isinstance(each, np.ndarray)]
+    dtypes = {each.dtype for each in [each for each in arrays if each.size] or arrays}
+    has_others = len(arrays) < sum(each is not None for each in values)
+    if has_others or not arrays or any(dtype.kind not in "biuf" for dtype in dtypes):
+        return pa.array([v.tolist() if isinstance(v, np.ndarray) else v for v in values])
+    dtype = np.result_type(*dtypes)
+    return pa.array([None if v is None else _nested(v.astype(dtype, copy=False)) for v in values])
+
+
+def _nested(array: NDArray[Any]) -> Any:
+    """Arrow takes NumPy's scalars and vectors, but no matrices."""
+    return list(map(_nested, array)) if array.ndim > 1 else array[()]
 
 
 def _matrices(matrices: list[Any], number: pa.DataType) -> pa.Array:

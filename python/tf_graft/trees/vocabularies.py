@@ -1,13 +1,18 @@
 """Chooses the labels that get an id."""
 
 import collections
-from collections.abc import Iterable
+import itertools
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from tf_graft.checks import check_integer
 from tf_graft.trees.batching import Example, trees_of
 from tf_graft.trees.corpus import Corpus
 from tf_graft.trees.labels import UNKNOWN, escape
+from tf_graft.trees.sentiment import refuse_scores_as_labels
+from tf_graft.trees.tree import Tree
+
+_SAMPLE = 20
 
 
 def vocabulary(trees: Iterable[Example], min_count: int = 1, max_tokens: int | None = None) -> Any:
@@ -20,7 +25,8 @@ def vocabulary(trees: Iterable[Example], min_count: int = 1, max_tokens: int | N
     Args:
         trees: The training trees, tuples of trees, or a corpus.
         min_count: Leaves out labels that occur in fewer trees. With 2 or more, the model meets
-            unknown labels in training too, and learns what to do with them.
+            unknown labels in training too, and learns what to do with them. A tree that is in many
+            tuples counts once.
         max_tokens: The largest size, with those two ids.
 
     Example:
@@ -33,8 +39,14 @@ def vocabulary(trees: Iterable[Example], min_count: int = 1, max_tokens: int | N
 
     check_integer("min_count", min_count, 1)
     room = None if max_tokens is None else check_integer("max_tokens", max_tokens, 3) - 2
-    counts = trees.label_counts() if isinstance(trees, Corpus) else _label_counts(trees)
-    common = [label for label, count in counts.items() if count >= min_count]
+    counts: Mapping[str, int]
+    supports: Mapping[str, int]
+    if isinstance(trees, Corpus) and (min_count == 1 or len(trees.tree_columns) == 1):
+        refuse_scores_as_labels(_first_trees(trees))
+        counts = supports = trees.label_counts()
+    else:
+        counts, supports = _label_counts(trees, min_count)
+    common = [label for label, support in supports.items() if support >= min_count]
     if not common:
         raise ValueError(f"No label occurs in at least min_count={min_count} of the trees")
     common.sort(key=lambda label: (-counts[label], label))
@@ -43,9 +55,27 @@ def vocabulary(trees: Iterable[Example], min_count: int = 1, max_tokens: int | N
     return LabelLookup(vocabulary=tokens or ["[SPARE]"], mask_token="")
 
 
-def _label_counts(examples: Iterable[Example]) -> collections.Counter[str]:
+def _first_trees(examples: Iterable[Example]) -> list[Tree]:
+    first = itertools.islice(examples, _SAMPLE)
+    return [tree for index, example in enumerate(first) for tree in trees_of(example, index)]
+
+
+def _label_counts(
+    examples: Iterable[Example], enough: int
+) -> tuple[Mapping[str, int], Mapping[str, int]]:
+    """Counts the trees that hold each label; and again, with a tree in many tuples as one."""
     counts: collections.Counter[str] = collections.Counter()
-    for index, example in enumerate(examples):
-        for tree in trees_of(example, index):
-            counts.update(set(tree.labels))
-    return counts
+    holders: dict[str, set[int]] = collections.defaultdict(set)
+    rest = iter(examples)
+    first = list(itertools.islice(rest, _SAMPLE))
+    refuse_scores_as_labels(_first_trees(first))
+    for index, example in enumerate(itertools.chain(first, rest)):
+        trees = trees_of(example, index)
+        for tree in trees:
+            counts.update(labels := set(tree.labels))
+            if len(trees) > 1 and enough > 1:
+                identity = hash(tree)
+                for label in labels:
+                    if len(holders[label]) < enough:
+                        holders[label].add(identity)
+    return counts, {**counts, **{label: len(each) for label, each in holders.items()}}
