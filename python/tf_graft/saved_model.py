@@ -1,19 +1,23 @@
 """Exports models for serving."""
 
+import contextlib
+import fcntl
 import os
 import tempfile
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
-from tf_graft.ops.arguments import check_choice
+from tf_graft.checks import URL_SCHEME, check_choice, check_local_path
 from tf_graft.ops.dispatch import native
 from tf_graft.portable import refuse_native_ops, stock_form
 from tf_graft.signatures import UNKNOWN_INPUTS, FlatModel, named_outputs, own_signature
+
+_GRAPH = "saved_model.pb"
 
 
 def export(
@@ -63,7 +67,7 @@ def export(
         signature = own_signature(model) if input_signature is None else input_signature
         if signature is None:
             raise ValueError(UNKNOWN_INPUTS)
-        write_onnx(model, Path(path), signature, example_inputs)
+        write_onnx(model, check_local_path(path), signature, example_inputs)
         return
     if example_inputs is not None:
         raise ValueError('example_inputs serve only to check an export with format="onnx"')
@@ -72,20 +76,38 @@ def export(
     inputs = getattr(model, "input", None)
     if input_signature is None and any(getattr(x, "ragged", 0) for x in tf.nest.flatten(inputs)):
         input_signature = own_signature(model)
-    if not portable:
-        _write(model, path, input_signature)
-        return
-    # Written elsewhere first, so that a refusal leaves an earlier export whole.
+    # Written elsewhere first, so that a failure leaves an earlier export whole.
     with tempfile.TemporaryDirectory() as draft:
-        with native.replaced_by(stock_form):
+        with native.replaced_by(stock_form if portable else None):
             _write(model, draft, input_signature)
-        written = SavedModel.FromString(Path(draft, "saved_model.pb").read_bytes())
-        refuse_native_ops(written.meta_graphs[0].graph_def)
-        for source in Path(draft).rglob("*"):
+        if portable:
+            written = SavedModel.FromString(Path(draft, _GRAPH).read_bytes())
+            refuse_native_ops(written.meta_graphs[0].graph_def)
+        _publish(Path(draft), path)
+
+
+def _publish(draft: Path, path: str) -> None:
+    """Copies the graph last, so that a graph never stands beside another export's variables."""
+    tf.io.gfile.makedirs(path)
+    with contextlib.nullcontext() if URL_SCHEME.match(path) else _locked(path):
+        if tf.io.gfile.exists(graph := os.path.join(path, _GRAPH)):
+            tf.io.gfile.remove(graph)
+        for source in sorted(draft.rglob("*"), key=lambda each: (each.name == _GRAPH, each)):
             target = os.path.join(path, source.relative_to(draft))
-            tf.io.gfile.makedirs(target if source.is_dir() else os.path.dirname(target))
-            if source.is_file():
+            if source.is_dir():
+                tf.io.gfile.makedirs(target)
+            else:
                 tf.io.gfile.copy(source, target, overwrite=True)
+
+
+@contextlib.contextmanager
+def _locked(folder: str) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
 
 
 def _write(model: Any, path: str, signature: Sequence[Any] | None) -> None:

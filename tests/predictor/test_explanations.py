@@ -191,3 +191,35 @@ def test_what_cannot_be_explained_is_refused(embed, message):
     predictor = predictor_of(inputs, layers.TreePool("sum")([embed(inputs[0]), inputs[1]]))
     with pytest.raises(ValueError, match=message):
         predictor.explain(SOURCES[2])
+
+
+def packed_nodes():
+    inputs = index_inputs()
+    labels, forest = layers.Pack()(inputs)
+    return inputs, layers.TreeConv(4)([keras.layers.Embedding(SIZE, 4)(labels), forest]), forest
+
+
+def test_a_packed_output_is_explained_as_its_padded_form_is():
+    inputs, x, forest = packed_nodes()
+    predictor = predictor_of(inputs, [x, layers.Unpack()([x, forest])])
+    for unit in None, 2:
+        shares = [predictor.importance(SOURCES[0], output=each, unit=unit) for each in (0, 1)]
+        assert shares[0].sum() == pytest.approx(1)
+        assert_close(*shares)
+
+
+def test_an_index_counts_outputs_in_the_order_in_which_they_are_given():
+    inputs, x, forest = packed_nodes()
+    outputs = {mode: layers.TreePool(mode)([x, forest]) for mode in ("root", "max", "mean")}
+    predictor = predictor_of(inputs, outputs)
+    for index, key in enumerate(predictor(SOURCES)):
+        by_index, by_key = (predictor.importance(SOURCES[0], output=each) for each in (index, key))
+        assert_close(by_index, by_key)
+
+
+def test_a_quantized_embedding_is_not_explained():
+    inputs, x, forest = packed_nodes()
+    predictor = predictor_of(inputs, layers.TreePool()([x, forest]))
+    predictor.model.quantize("int8")
+    with pytest.raises(ValueError, match="is quantized"):
+        predictor.importance(SOURCES[0])

@@ -63,6 +63,7 @@ def with_manifest(data, **entries):
     return zipped(members(data) | {"predictor.json": json.dumps(manifest)})
 
 
+@pytest.mark.slow
 def test_every_layer_gives_the_models_outputs_in_a_new_process(tmp_path):
     model = whole_model.build(whole_model.padded_parts, whole_model.packed_parts)
     sources = ["int f(int n) {\n  while (n)\n    n--;\n}", "char c;", "int a = 1 + b;"]
@@ -260,3 +261,14 @@ def test_damaged_and_foreign_files(path, saved_bytes, way):
     path.write_bytes(spoil(saved_bytes))
     with pytest.raises(ValueError, match=rf"cannot load .*my\.predictor: .*{message}"):
         Predictor.load(path)
+
+
+def test_layers_with_lora_are_saved_with_their_updates(tmp_path, rng):
+    inputs = index_inputs()
+    adapted = keras.layers.Embedding(SIZE, 4, lora_rank=2), keras.layers.Dense(3, lora_rank=2)
+    pooled = layers.TreePool()([adapted[0](inputs[0]), inputs[1]])
+    predictor = Predictor(keras.Model(inputs, adapted[1](pooled)), LOOKUP, READER)
+    for weight in predictor.model.trainable_weights:
+        weight.assign(rng.normal(size=weight.shape))
+    predictor.save(tmp_path / "my.predictor")
+    assert_close(Predictor.load(tmp_path / "my.predictor")(SOURCES), predictor(SOURCES))

@@ -18,7 +18,7 @@ from support.predictors import (
     plan,
     predictor_of,
 )
-from tf_graft import Predictor, layers, trees
+from tf_graft import Predictor, layers, pack, trees
 
 
 @pytest.fixture(scope="module")
@@ -121,10 +121,51 @@ def test_it_predicts_with_the_current_weights_and_without_dropout():
     assert_close(predictor(SOURCES), before + 1)
 
 
-def test_packed_outputs_are_refused():
+@pytest.mark.parametrize("max_nodes", [1, 64, 2**15])
+def test_packed_rows_go_to_their_sources(max_nodes):
+    inputs = index_inputs(4)
+    left, right = (layers.Pack()(inputs[i : i + 2])[0] for i in (0, 2))
+    predictor = predictor_of(inputs, [left, keras.ops.expand_dims(right, 1)])
+    # Here the trees, the left nodes and the right nodes are equally many.
+    leaves = [(trees.Tree([label], [-1]),) * 2 for label in ("Pass", "Name")]
+    for pairs in leaves, list(zip(TREES, TREES[::-1], strict=True)):
+        firsts, seconds = predictor(pairs, max_nodes=max_nodes)
+        for (one, other), first, second in zip(pairs, firsts, seconds, strict=True):
+            assert first.tolist() == LOOKUP(list(one.labels)).numpy().tolist()
+            assert second.tolist() == LOOKUP(list(other.labels)).numpy()[:, None].tolist()
+
+
+def test_the_model_runs_only_on_its_users_trees():
+    seen = []
+
+    class Spy(keras.Layer):
+        def call(self, labels):
+            with tf.control_dependencies(
+                [tf.numpy_function(lambda x: seen.append(x) or 0, [labels], tf.int64)]
+            ):
+                return tf.identity(labels)
+
     inputs = index_inputs()
-    with pytest.raises(ValueError, match=r"a row for each tree.*end the model with Unpack"):
-        predictor_of(inputs, layers.Pack()(inputs)[0])(SOURCES)
+    predictor_of(inputs, Spy()(layers.Pack()(inputs)[0]))(["pass"])
+    assert [each.tolist() for each in seen] == [LOOKUP(["Module", "Pass"]).numpy().tolist()]
+
+
+@pytest.mark.parametrize(
+    ("head", "message"),
+    [
+        (lambda rows, _: tf.reduce_sum(rows), "a row for each tree or for each packed node"),
+        (lambda rows, _: rows[:, None] * rows, "no other axis of packed nodes"),
+        (lambda rows, _: rows[rows > 2], "has shape .* rows are due"),
+        (lambda _, padded: tf.numpy_function(abs, [padded], tf.int32), "tf.ensure_shape"),
+    ],
+)
+def test_an_output_that_cannot_be_given_to_its_sources_is_refused(head, message):
+    class Model(keras.Model):
+        def call(self, inputs):
+            return head(pack(*inputs)[0], inputs[0])
+
+    with pytest.raises(ValueError, match=message):
+        Predictor(Model(), LOOKUP, READER)(SOURCES)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,5 @@
 import itertools
+from concurrent.futures import ThreadPoolExecutor
 
 import keras
 import numpy as np
@@ -9,7 +10,7 @@ from hypothesis import strategies as st
 
 import tf_graft
 from specs import CALLS
-from support import whole_model
+from support import predictors, whole_model
 from support.checks import assert_close, normal, rngs, run_python, with_gradients
 from support.forests import SHAPES, random_batch
 from support.layer_check import dtype_policy
@@ -123,6 +124,7 @@ def test_the_two_models_hold_every_layer():
     assert {type(layer).__name__ for layer in model.layers} >= set(layers.__all__)
 
 
+@pytest.mark.slow
 def test_models_of_every_layer_train_and_reload_in_a_new_process(tmp_path):
     """The padded one does so under XLA."""
     tolerances = {"float32": 1e-5, "mixed_float16": 5e-3, "mixed_bfloat16": 4e-2}
@@ -213,3 +215,47 @@ def test_a_model_with_one_ragged_input(tmp_path):
         tree_values=tf.constant([ROOT, 0, ROOT]), tree_row_splits=tf.constant([0, 2, 3], tf.int64)
     )
     assert served["output_0"].numpy().tolist() == [2, 1]
+
+
+def encoder_with(value):
+    model = predictors.encoder_model()
+    model.set_weights([np.full_like(each, value) for each in model.get_weights()])
+    return model
+
+
+def test_a_url_does_not_become_a_local_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model, url = encoder_with(1), "store://bucket/model"
+    with pytest.raises(ValueError, match="is a URL"):
+        tf_graft.export(model, url, format="onnx")
+    with pytest.raises(ValueError, match="is a URL"):
+        tf_graft.Predictor(model, predictors.LOOKUP, predictors.READER).save(url)
+    with pytest.raises(tf.errors.UnimplementedError, match="store"):
+        tf_graft.export(model, url)
+    assert not list(tmp_path.iterdir())
+
+
+def test_exports_at_once_leave_one_whole_model(tmp_path):
+    models, batch = [encoder_with(1), encoder_with(2)], [np.int32([[1]]), np.int32([[-1]])]
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda model: tf_graft.export(model, tmp_path), models))
+    loaded = tf.saved_model.load(tmp_path)
+    assert loaded.serve(batch).numpy().tolist() in [
+        model(batch).numpy().tolist() for model in models
+    ]
+
+
+def test_keras_is_kept_from_writing_an_onnx_file_that_nothing_loads(tmp_path):
+    (model := encoder_with(1))([np.int32([[1]]), np.int32([[-1]])])
+    with pytest.raises(ValueError, match=r"tf_graft\.export"):
+        model.export(tmp_path / "model.onnx", format="onnx", verbose=False)
+    assert not list(tmp_path.iterdir())
+
+
+def test_xla_cannot_drop_a_portable_exports_checks(tmp_path):
+    inputs = [keras.Input((None, 1)), keras.Input((None,), dtype="int32")]
+    model = keras.Model(inputs, tf_graft.layers.TreePool("sum")(inputs))
+    tf_graft.export(model, tmp_path, portable=True)
+    loaded = tf.saved_model.load(tmp_path)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="only_without_XLA"):
+        tf.function(loaded.serve, jit_compile=True)([tf.ones([1, 2, 1]), np.int32([[1, 0]])])

@@ -11,6 +11,7 @@ from tf_graft.ops.arguments import TensorLike, plain_tensor
 # A plain dict passes through Keras, tf.function, tf.data and SavedModels as it is.
 Forest: TypeAlias = dict[str, tf.Tensor]
 FOREST_TYPES = {"forest": tf.int64, "layout": tf.int32}
+_WORDS_PER_NODE = 5
 
 
 def is_forest(tree: Any) -> bool:
@@ -29,10 +30,16 @@ def forest_tensors(forest: Any) -> Forest:
     return {name: plain_tensor(name, forest[name], dtype) for name, dtype in FOREST_TYPES.items()}
 
 
+def word_count(items: Any, nodes: Any) -> Any:
+    """The length of a forest's tensor: two words for each item, two more, and five for a node."""
+    return 2 * (items + 1) + _WORDS_PER_NODE * nodes
+
+
 def node_count(forest: Forest) -> tf.Tensor:
-    """M, from shapes alone: a forest has two words for each item, two more, and five for a node."""
+    """M, from shapes alone."""
     items = tf.reduce_prod(tf.shape(forest["layout"], tf.int64)[:-2])
-    return tf.maximum(tf.size(forest["forest"], tf.int64) - 2 * (items + 1), 0) // 5
+    node_words = tf.size(forest["forest"], tf.int64) - word_count(items, 0)
+    return tf.maximum(node_words, 0) // _WORDS_PER_NODE
 
 
 def unless_masked(forest: Forest, mask: TensorLike) -> Forest:

@@ -37,6 +37,8 @@ class Axis(NamedTuple):
         """Returns `value`, unless an entry is bad."""
         first = tf.where(bad)[:1, 0]
         item, index = tf.gather(self.items, first), tf.gather(self.indices, first)
+        # XLA would drop the assertion and compute on a bad tree. It refuses this op instead.
+        index = tf.as_string(index, name="portable_exports_check_trees_only_without_XLA")
         return checked(value, ~bad, "Bad tree in batch item", item, entry, index, problem)
 
 

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from tf_graft.checks import check_local_path
 from tf_graft.predictor import parts
 
 VERSION = 1
@@ -17,7 +18,7 @@ MANIFEST, MODEL = "predictor.json", "model.keras"
 
 
 def write(path: str | os.PathLike[str], model: Any, vocabulary: Any, reader: Any) -> None:
-    target = Path(path).resolve()
+    target = check_local_path(path).resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"cannot save {path}: there is no folder {target.parent}")
     if target.is_dir():

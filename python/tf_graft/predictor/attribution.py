@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from tf_graft.checks import check_integer
 from tf_graft.predictor.lookups import find_lookups
 from tf_graft.predictor.runner import Example, Runner, real_part
-from tf_graft.private_api import keras_logits
+from tf_graft.private_api import keras_logits, sublayers
 from tf_graft.trees.batching import batch
 
 
@@ -18,6 +18,7 @@ class Attribution:
     """The gradient of one of a model's outputs, traced once."""
 
     def __init__(self, runner: Runner, output: int | str) -> None:
+        _check_not_quantized(runner.model)
         self._runner, self._output = runner, _flat_index(runner.structure, output)
         # For each pair of ids and credits that the function gives, the trees that it is about.
         self._sides: list[tuple[int, ...]] = []
@@ -47,11 +48,11 @@ class Attribution:
     def _weights(self, example: Example, arrays: Any, unit: int | None) -> NDArray[np.float32]:
         """Marks the output's entries to explain: a unit for the tree, or for each real node."""
         output = self._runner.outputs(arrays)[self._output]
-        axes = self._runner.node_axes[self._output]
+        axes = self._runner.axes[self._output]
         weights = np.zeros(output.shape, np.float32)
         real = (slice(None), *real_part(axes, example))
         values, marks = output[real], weights[real]
-        if output.ndim == 1 or (axes and axes[-1] is not None):
+        if output.ndim == 1 or (axes.padded_sides and axes.padded_sides[-1] is not None):
             values, marks = values[..., None], marks[..., None]
         if unit is None:
             np.put_along_axis(marks, values.argmax(-1)[..., None], 1, -1)
@@ -84,11 +85,23 @@ class Attribution:
         return [(ids, credits) for _, ids, credits in found]
 
 
+def _check_not_quantized(model: Any) -> None:
+    import keras  # The package's functions work without it.
+
+    for layer in sublayers(model):
+        if isinstance(layer, keras.layers.Embedding) and layer.quantization_mode:
+            raise ValueError(
+                f"The layer {layer.name!r} is quantized, and its table of integers has no "
+                "gradient. Explain the model as it was before quantizing."
+            )
+
+
 def _flat_index(structure: Any, output: int | str) -> int:
+    """TensorFlow flattens a dict by its sorted keys, but an index counts in the dict's order."""
     count = len(tf.nest.flatten(structure))
-    if not isinstance(output, str):
-        return check_integer("output", output, 0, count - 1)
     indices = tf.nest.pack_sequence_as(structure, list(range(count)))
+    if not isinstance(output, str):
+        return _in_order(indices)[check_integer("output", output, 0, count - 1)]
     keys = indices if isinstance(indices, Mapping) else {}
     if not isinstance(keys.get(output), int):
         raise ValueError(
@@ -97,12 +110,19 @@ def _flat_index(structure: Any, output: int | str) -> int:
     return keys[output]
 
 
+def _in_order(indices: Any) -> list[int]:
+    if isinstance(indices, int):
+        return [indices]
+    members = indices.values() if isinstance(indices, Mapping) else indices
+    return [index for each in members for index in _in_order(each)]
+
+
 def _score(output: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
     """A saturated probability has no gradient, so its logit stands in."""
     logits = keras_logits(output)
     values = tf.cast(output if logits is None else logits, tf.float32)
     if logits is not None and logits.shape[-1] != 1 and _is_softmax(output):
-        # What raises all classes alike says nothing.
+        # Subtract the mean logit: a softmax ignores a shift that all classes share.
         values -= tf.reduce_mean(values, -1, keepdims=True)
     return tf.reduce_sum(values * weights)
 

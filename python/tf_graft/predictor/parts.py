@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from tf_graft.private_api import sublayers
+
 _REGISTER = "keras.saving.register_keras_serializable"
 _LOOKUP_OPTIONS = ("num_oov_indices", "oov_token", "salt")
 # Keras's safe mode refuses these too, but any library in the process can turn it off for all.
@@ -88,7 +90,13 @@ def save_model(model: Any, path: Path) -> None:
 
 
 def _fingerprint(model: Any) -> list[int]:
-    return sorted(zlib.crc32(np.asarray(each).tobytes()) for each in model.get_weights())
+    """Of the weights as Keras saves them: with LoRA, that is the sum of a table and its update."""
+    checksums = []
+    for layer in sublayers(model):
+        saved: dict[str, Any] = {}
+        layer.save_own_variables(saved)
+        checksums += [zlib.crc32(np.asarray(each).tobytes()) for each in saved.values()]
+    return sorted(checksums)
 
 
 def load_model(path: Path) -> Any:

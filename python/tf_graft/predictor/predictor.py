@@ -65,8 +65,8 @@ class Predictor:
     def __call__(self, sources: Iterable[Any], *, max_nodes: int = 2**15) -> Any:
         """Returns the model's outputs, in its structure and in the order of the sources.
 
-        An output for each tree is one array. An output for each node is a list of arrays, without
-        padding. No sources give an empty list.
+        An output for each tree is one array. An output for each node, packed or padded, is a list
+        with an array for each source, without padding. No sources give an empty list.
 
         Args:
             sources: Texts, bytes or trees; or tuples of those, for a model of several trees.
@@ -113,7 +113,7 @@ class Predictor:
 
         Args:
             source: A text, bytes or a tree; or a tuple of those.
-            output: The index or key of the model's output to explain.
+            output: The key of the model's output to explain, or its index in what a call returns.
             unit: The entry of that output's last axis, such as a class. By default the largest.
 
         Example:

@@ -7,14 +7,12 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from tf_graft.parents import PAD, ROOT
 from tf_graft.predictor.inputs import Layout, arranged, check_model_takes, inputs_for
-from tf_graft.trees.batching import SMALLEST_WIDTH, batch, padded_width
+from tf_graft.predictor.output_axes import OutputAxes, output_axes
+from tf_graft.trees.batching import batch, padded_width
 from tf_graft.trees.tree import Tree
 
 Example: TypeAlias = tuple[Tree, ...]
-NodeAxes: TypeAlias = list[int | None] | None
-"""For each axis after the batch's, the tree whose nodes it counts. `None` if no size varies."""
 
 
 class Runner:
@@ -25,13 +23,13 @@ class Runner:
         self.inputs = inputs_for(layout, vocabulary is not None)
         check_model_takes(model, self.inputs)
         function = tf.function(
-            lambda *tensors: tf.nest.map_structure(_dense, self.call_model(tensors)),
+            lambda *tensors: self._dense_outputs(tensors),
             input_signature=[each.spec for each in self.inputs],
             autograph=False,
         )
         self._function = function.get_concrete_function()
         self.structure = self._function.structured_outputs
-        self.node_axes = self._find_node_axes()
+        self.axes = output_axes(self._dense_outputs, self.inputs)
 
     def call_model(self, tensors: Sequence[tf.Tensor]) -> Any:
         return self.model(arranged(self.model, self.inputs, tensors), training=False)
@@ -41,16 +39,17 @@ class Runner:
         batches = []
         for chosen in _deal(examples, max_nodes):
             order += chosen
-            batches.append(self.outputs(batch([examples[i] for i in chosen], self.vocabulary)))
+            members = [examples[index] for index in chosen]
+            found = zip(self.outputs(batch(members, self.vocabulary)), self.axes, strict=True)
+            batches.append([_by_example(i, *each, members) for i, each in enumerate(found)])
         places = np.argsort(order)
         outputs: list[Any] = []
-        for parts, axes in zip(zip(*batches, strict=True), self.node_axes, strict=True):
-            if axes is None:
-                outputs.append(np.concatenate(parts)[places])
-            else:
+        for parts in zip(*batches, strict=True):
+            if isinstance(parts[0], list):
                 rows = [row for part in parts for row in part]
-                pairs = zip(places, examples, strict=True)
-                outputs.append([rows[at][real_part(axes, each)].copy() for at, each in pairs])
+                outputs.append([rows[at].copy() for at in places])
+            else:
+                outputs.append(np.concatenate(parts)[places])
         if not tf.nest.is_nested(self.structure):
             return outputs[0]
         return tf.nest.pack_sequence_as(self.structure, outputs)
@@ -59,42 +58,42 @@ class Runner:
         outputs = self._function(*map(tf.constant, arrays))
         return [each.numpy() for each in tf.nest.flatten(outputs)]
 
-    def _find_node_axes(self) -> list[NodeAxes]:
-        """Watches the sizes in two trial batches, where each of an example's trees has its own.
-
-        In a real batch, two trees of a pair are often padded alike.
-        """
-        widths = SMALLEST_WIDTH - np.arange(len(self.layout))
-        widths += max(4 - widths.min(), 0)
-        trials = self.outputs(self._trial(2, widths)), self.outputs(self._trial(3, widths - 1))
-        side_of = {(width, width - 1): side for side, width in enumerate(widths.tolist())}
-        found: list[NodeAxes] = []
-        for index, (one, other) in enumerate(zip(*trials, strict=True)):
-            sizes = list(zip(one.shape, other.shape, strict=True))
-            if sizes[:1] != [(2, 3)]:
-                raise ValueError(
-                    f"The model's output {index} must have a row for each tree, but for 2 trees it "
-                    f"has shape {one.shape}. If it is packed, end the model with Unpack."
-                )
-            varies = one.shape[1:] != other.shape[1:]
-            found.append([side_of.get(each) for each in sizes[1:]] if varies else None)
-        return found
-
-    def _trial(self, count: int, widths: NDArray[Any]) -> list[NDArray[Any]]:
-        """Trees of a root and a leaf, with unknown labels."""
-        arrays = []
-        for kind, side, spec in self.inputs:
-            array = np.zeros((count, widths[side], *spec.shape[2:]), spec.dtype.as_numpy_dtype)
-            array[:, :2] = 1
-            if kind == "parents":
-                array[:, :2], array[:, 2:] = (ROOT, 0), PAD
-            arrays.append(array)
-        return arrays
+    def _dense_outputs(self, tensors: Sequence[tf.Tensor]) -> Any:
+        return tf.nest.map_structure(_dense, self.call_model(tensors))
 
 
-def real_part(axes: NodeAxes, example: Example) -> tuple[slice, ...]:
-    """Indexes one example's output."""
-    return tuple(slice(None if side is None else len(example[side])) for side in axes or ())
+def real_part(axes: OutputAxes, example: Example) -> tuple[slice, ...]:
+    """Indexes the later axes of one example's output."""
+    sides = axes.padded_sides or ()
+    return tuple(slice(None if side is None else len(example[side])) for side in sides)
+
+
+def _by_example(index: int, output: NDArray[Any], axes: OutputAxes, examples: list[Example]) -> Any:
+    """Returns an output for each tree as it is, and one for each node as a list of arrays."""
+    if not axes.is_inferred:
+        _check_no_axis_is_padded(index, output, examples)
+    sizes = [1 if axes.packed_side is None else len(each[axes.packed_side]) for each in examples]
+    if output.shape[:1] != (sum(sizes),):
+        raise ValueError(
+            f"The model's output {index} must have a row for each tree or for each node, but it "
+            f"has shape {output.shape} where {sum(sizes)} rows are due. If the model packs only "
+            "some of the nodes, end it with Unpack."
+        )
+    if axes.packed_side is not None:
+        parts = zip(np.split(output, np.cumsum(sizes)[:-1]), examples, strict=True)
+        return [rows[(slice(None), *real_part(axes, each))] for rows, each in parts]
+    if axes.padded_sides is None:
+        return output
+    return [row[real_part(axes, each)] for row, each in zip(output, examples, strict=True)]
+
+
+def _check_no_axis_is_padded(index: int, output: NDArray[Any], examples: list[Example]) -> None:
+    widths = {padded_width(max(map(len, side))) for side in zip(*examples, strict=True)}
+    if widths & set(output.shape[1:]):
+        raise ValueError(
+            f"TensorFlow cannot infer the shape of the model's output {index}, so it is unclear "
+            f"whether {output.shape} holds padding. State the shape with tf.ensure_shape."
+        )
 
 
 def _dense(output: Any) -> tf.Tensor:

@@ -1,0 +1,95 @@
+"""Works out which axes of a model's outputs count nodes, without running the model.
+
+The model is traced twice with every size fixed, each at a value of its own. TensorFlow's shape
+inference then carries those values to the outputs, where they can be recognised.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from tf_graft.library import library
+from tf_graft.ops.dispatch import native
+from tf_graft.ops.forest import word_count
+from tf_graft.predictor.inputs import Input
+from tf_graft.trees.batching import SMALLEST_WIDTH
+
+# Unlike any real batch's, since a tf.function within the model keeps its traces by their shapes.
+_BATCH_SIZES = 10_007, 10_009
+
+
+class OutputAxes(NamedTuple):
+    """What one output's axes count. A side is the index of a tree within its example.
+
+    Attributes:
+        packed_side: The side whose packed nodes the first axis counts, or `None` for examples.
+        padded_sides: For each later axis, the side whose padded nodes it counts, if any. `None`
+            if the later axes have fixed sizes.
+        is_inferred: False if an op of the model's, such as `numpy_function`, hid a later size.
+    """
+
+    packed_side: int | None
+    padded_sides: tuple[int | None, ...] | None
+    is_inferred: bool = True
+
+
+def output_axes(call: Callable[[Sequence[Any]], Any], inputs: list[Input]) -> list[OutputAxes]:
+    """`call` takes a tensor for each of `inputs`. The result follows its flattened outputs."""
+    sides = inputs[-1].side + 1
+    widest = max(SMALLEST_WIDTH, sides + 3)
+    # Each of these pairs holds a size in the first trace and in the second.
+    widths = [(widest - side, widest - side - 1) for side in range(sides)]
+    rows = [tuple(map(_packed_rows, _BATCH_SIZES, each)) for each in widths]
+    traces = [
+        _output_shapes(call, inputs, batch, [each[turn] for each in widths])
+        for turn, batch in enumerate(_BATCH_SIZES)
+    ]
+    found = []
+    for index, shapes in enumerate(zip(*traces, strict=True)):
+        first, *later = list(zip(*shapes, strict=True)) or [()]
+        if first not in (*rows, _BATCH_SIZES, (None, None)) or set(later) & set(rows):
+            raise ValueError(
+                f"The model's output {index} must have a row for each tree or for each packed "
+                "node, and no other axis of packed nodes"
+            )
+        padded = tuple(widths.index(each) if each in widths else None for each in later)
+        found.append(
+            OutputAxes(
+                rows.index(first) if first in rows else None,
+                padded if any(one != other for one, other in later) else None,
+                is_inferred=(None, None) not in later,
+            )
+        )
+    return found
+
+
+def _packed_rows(batch: int, width: int) -> int:
+    return batch * width - 1
+
+
+def _output_shapes(
+    call: Callable[[Sequence[Any]], Any], inputs: list[Input], batch: int, widths: list[int]
+) -> list[Sequence[int | None]]:
+    specs = [
+        tf.TensorSpec([batch, widths[each.side], *each.spec.shape[2:]], each.spec.dtype)
+        for each in inputs
+    ]
+    with native.replaced_by(_with_fixed_rows):
+        traced = tf.function(lambda *x: call(x), autograph=False).get_concrete_function(*specs)
+    shapes = [each.shape for each in tf.nest.flatten(traced.structured_outputs)]
+    return [[None, None] if each.rank is None else each.as_list() for each in shapes]
+
+
+def _with_fixed_rows(name: str) -> Any:
+    return _build_forest if name == "graft_build_forest" else getattr(library, name)
+
+
+def _build_forest(*args: Any, **kwargs: Any) -> Any:
+    """The number of real nodes depends on the data, so shape inference has to be told one."""
+    words, layout, rows = library.graft_build_forest(*args, **kwargs)
+    if layout.shape.rank == 3 and layout.shape.is_fully_defined():
+        batch, width, _ = layout.shape
+        rows.set_shape([_packed_rows(batch, width)])
+        words.set_shape([word_count(batch, rows.shape[0])])
+    return words, layout, rows
