@@ -11,7 +11,7 @@ PYTEST = $(BIN)/python -m pytest -n $(JOBS) --maxprocesses 4 --dist worksteal
 
 export TF_CPP_MIN_LOG_LEVEL ?= 2
 
-.PHONY: library demo test bench sanitize sanitize-quick fuzz stress bazel wheel lint format clean
+.PHONY: library demo test test-slow bench sanitize sanitize-quick fuzz stress bazel wheel lint format clean
 .PHONY: gpu-glue-check gpu-check jax-check
 .NOTPARALLEL:
 
@@ -30,7 +30,10 @@ demo: library
 	$(BIN)/python examples/quickstart.py
 
 test: library
-	$(PYTEST)
+	$(PYTEST) -m "not slow"
+
+test-slow: library
+	$(PYTEST) -m slow
 
 bench: library
 	$(BIN)/python benchmarks/run.py $(SUITES)

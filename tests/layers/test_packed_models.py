@@ -227,6 +227,7 @@ for strategy in tf.distribute.get_strategy(), tf.distribute.MirroredStrategy(["C
 """
 
 
+@pytest.mark.slow
 def test_two_devices_learn_as_one_does(tmp_path):
     run_python("-c", MIRRORED, tmp_path, cwd=TESTS)
     alone, mirrored = (np.load(tmp_path / f"{count}.npy") for count in (1, 2))

@@ -22,6 +22,7 @@ COMPILED = [name for name, call in CALLS.items() if not call.xla_error]
     [pytest.param(name, False, id=f"{name}-graph") for name in CALLS]
     + [pytest.param(name, True, id=f"{name}-xla") for name in COMPILED],
 )
+@pytest.mark.slow
 def test_traced_equals_eager(name, jit_compile, shapes):
     run, inputs = differentiated(CALLS[name])
     known = {"static": lambda x: x.shape, "unknown sizes": lambda x: [None] * x.shape.rank}
@@ -32,6 +33,7 @@ def test_traced_equals_eager(name, jit_compile, shapes):
 
 @pytest.mark.parametrize("dtype", [tf.float16, tf.bfloat16, tf.float64], ids=str)
 @pytest.mark.parametrize("name", COMPILED)
+@pytest.mark.slow
 def test_xla_in_the_other_types(name, dtype):
     function, floats, others, _ = CALLS[name]
     inputs = [tf.cast(each, dtype) for each in floats]
@@ -59,6 +61,7 @@ def test_xla_lowers_all_but_the_custom_calls(family, name):
 
 
 @pytest.mark.parametrize("name", [name for name in CALLS if name not in COMPILED])
+@pytest.mark.slow
 def test_what_xla_cannot_compile_says_why(name):
     run, inputs = differentiated(CALLS[name])
     with pytest.raises(tf.errors.InvalidArgumentError, match=CALLS[name].xla_error):
@@ -78,6 +81,7 @@ def test_the_gpu_equals_the_cpu(name):
 
 
 @pytest.mark.parametrize("name", CALLS)
+@pytest.mark.slow
 def test_in_datasets_vectorized_maps_and_jacobians(name):
     function, floats, others, _ = CALLS[name]
     pair = np.stack([floats[0], -floats[0]])
@@ -98,6 +102,7 @@ def test_in_datasets_vectorized_maps_and_jacobians(name):
 
 
 @pytest.mark.parametrize("name", CALLS)
+@pytest.mark.slow
 def test_sixteen_threads_at_once(name):
     run, inputs = differentiated(CALLS[name])
 
@@ -148,6 +153,7 @@ def test_xla_on_a_function_traced_earlier():
     assert compiled(tf.ones([3, 4]), PARENTS).numpy().tolist() == [1, 1, 0]
 
 
+@pytest.mark.slow
 def test_xla_when_the_package_is_imported_late():
     script = """
 import tensorflow as tf

@@ -142,6 +142,7 @@ def outcome(name, rng, changes):
 
 
 @pytest.mark.parametrize("name", SCHEMAS)
+@pytest.mark.slow
 def test_mangled_arguments(name):
     outcomes = collections.Counter()
     for seed in range(4 * settings().max_examples):

@@ -146,6 +146,7 @@ def test_derivatives(rng, variant, form):
         assert_close(tf.reduce_sum(gradient * step), numeric, 1e-7)
 
 
+@pytest.mark.slow
 def test_forward_mode(rng):
     batch = AnyBatch(rng, (1, 4))
     batch.tree = np.int32([[1, ROOT, PAD, 1]])

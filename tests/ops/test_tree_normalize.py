@@ -88,6 +88,7 @@ def test_matches_itself_under_a_large_mean(rng, scope):
         ("tree", "leaky_relu", False),
     ],
 )
+@pytest.mark.slow
 def test_derivatives(rng, scope, activation, packed):
     tree = [[1, ROOT, PAD], [PAD] * 3]
     inputs = [normal(rng, shape) for shape in [(2, 3, 3), [3], [3]]]

@@ -10,7 +10,7 @@ import tensorflow as tf
 import tf_graft
 from support.paths import PROJECT, matching
 
-PAGES = [PROJECT / "README.md", *matching(PROJECT / "docs", "*.md")]
+PAGES = [PROJECT / "README.md", PROJECT / "CHANGELOG.md", *matching(PROJECT / "docs", "*.md")]
 CODE = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
 PUBLIC = {
     f"{module.__name__}.{name}": value

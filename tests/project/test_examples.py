@@ -13,18 +13,44 @@ from support.checks import run_python
 from support.paths import PROJECT
 
 EXAMPLES = PROJECT / "examples"
+# Each script's arguments, and how to tell from what it prints that its model has learnt.
 RUNS = {
-    "quickstart.py": (["--files", 12, "--epochs", 1], "gives the same 32 predictions"),
-    "query_plans.py": (["--plans", 50, "--epochs", 1], "median error on held-out generated plans"),
-    "encoder_decoder.py": (["--samples", 50, "--epochs", 1], "sorted exactly"),
-    "explain.py": (["--files", 6], "drawn in why.png"),
-    "masked_leaves.py": (["--files", 6, "--epochs", 1], "wrong leaves found"),
-    "distributed.py": ([], "two workers give the same weights as one device"),
+    "quickstart.py": (
+        ["--files", 80],
+        r"accuracy: (\S+)% .*baseline: (\S+)%\)\n.* gives the same 32 predictions",
+        lambda ours, baseline: ours > baseline + 5,
+    ),
+    "query_plans.py": (
+        ["--plans", 1000, "--epochs", 6],
+        r"generated plans: (\S+)x \(a constant guess: (\S+)x",
+        lambda ours, constant: ours < 0.7 * constant,
+    ),
+    "encoder_decoder.py": (
+        ["--samples", 4000, "--epochs", 5],
+        r"sorted exactly: (\S+)%",
+        lambda share: share > 80,
+    ),
+    "explain.py": (
+        ["--files", 30],
+        r"a loop: (\d+)%\nmost important: line (\d+); drawn in why.png",
+        lambda probability, line: probability > 90 and line == 3,
+    ),
+    "masked_leaves.py": (
+        ["--files", 25, "--epochs", 3],
+        r"filled in: (\S+)% .*: (\S+)%\)\nwrong leaves found: (\S+)% .*: (\S+)%",
+        lambda filled, commonest, found, chance: filled > commonest + 8 and found > 3 * chance,
+    ),
+    "distributed.py": (
+        [],
+        r"from (\S+) to (\S+)\n(?s:.*)two workers give the same weights as one device",
+        lambda before, after: after < before / 2,
+    ),
 }
 PROGRAMS = {
     "loop": "#include <stdio.h>\r\nint main() { int i; /* é */ while (i < %d) i++; }",
     "call": 'int main() { puts("// %d"); } // "',
 }
+STYLES = ["struct p { char *a[2]; };", "enum e { A = 1 << 2 };", "int f() { for (;;) goto x; }"]
 
 
 def run_example(name, *arguments, **options):
@@ -47,12 +73,15 @@ def test_every_example_is_run():
 
 
 @pytest.mark.parametrize("name", RUNS)
+@pytest.mark.slow
 def test_example(name, tmp_path):
-    arguments, expected = RUNS[name]
-    assert expected in run_example(name, *arguments, cwd=tmp_path)
+    arguments, pattern, has_learnt = RUNS[name]
+    printed = run_example(name, *arguments, cwd=tmp_path)
+    assert has_learnt(*map(float, re.search(pattern, printed).groups())), printed
 
 
 @pytest.mark.parametrize("form", ["folder", "lines"])
+@pytest.mark.slow
 def test_classify_programs(tmp_path, form):
     rows = [(label, code % n) for label, code in PROGRAMS.items() for n in range(10)]
     rows.append(("call", "int main( {"))
@@ -65,9 +94,11 @@ def test_classify_programs(tmp_path, form):
         lines = "".join(json.dumps({"label": label, "code": code}) + "\r\n" for label, code in rows)
         data.write_bytes(lzma.compress(f"{lines}\r\n".encode("utf-8-sig")))
     cache = tmp_path / "cache"
-    printed = run_example("classify_programs.py", data, cwd=tmp_path, XDG_CACHE_HOME=str(cache))
+    printed = run_example(
+        "classify_programs.py", data, "--epochs", 40, cwd=tmp_path, XDG_CACHE_HOME=str(cache)
+    )
     assert "parsed 20 programs; could not parse 1" in printed
-    assert re.fullmatch(r"test accuracy: \d+\.\d\d%", printed.splitlines()[-1])
+    assert printed.splitlines()[-1] == "test accuracy: 100.00%"
     assert len(list(cache.glob("tf-graft/*.pickle"))) == 1
     model = keras.saving.load_model(tmp_path / "program_classifier/model.keras")
     assert model.output_shape == (None, 2)
@@ -76,6 +107,7 @@ def test_classify_programs(tmp_path, form):
     code = rows[0][1]
     inputs = tf_graft.trees.batch([predictor.reader(code)], predictor.vocabulary)
     np.testing.assert_allclose(predictor([code]), model(list(inputs)), atol=1e-6)
+    assert predictor([rows[0][1], rows[10][1]]).argmax(1).tolist() == [1, 0]  # Classes by name.
     assert "While" in predictor.vocabulary.get_vocabulary()
     assert list(predictor.explain(code)) == [2]
 
@@ -93,27 +125,34 @@ def test_explain_draws_source_as_plain_text(monkeypatch):
     ]
 
 
+@pytest.mark.slow
 def test_query_plans_on_measured_plans(tmp_path):
     """Run times are proportional to costs here, so PostgreSQL's fitted cost must be exact."""
     (explain,) = json.loads((PROJECT / "tests/data/psql/At.txt").read_text())
     lines = []
     for n in range(1, 31):
-        plan = explain["Plan"] | {"Total Cost": 1e4 * n}
+        plan = explain["Plan"] | {"Total Cost": 1e4 * n, "Plans": []}
         row = {"query": f"q{n % 10}", "explain": [{"Plan": plan, "Execution Time": 3 * n}]}
         lines.append(json.dumps(row))
     (tmp_path / "plans.jsonl").write_text("\n".join(lines))
-    printed = run_example("query_plans.py", "--data", tmp_path / "plans.jsonl", "--epochs", 1)
+    printed = run_example("query_plans.py", "--data", tmp_path / "plans.jsonl", "--epochs", 150)
     assert "24 plans to train on; 6 of 2 other queries" in printed
     last = printed.splitlines()[-1]
-    assert re.fullmatch(r"median q-error: \d+\.\d\d \(PostgreSQL's cost: 1\.00\)", last)
+    ours = re.fullmatch(r"median q-error: (\d+\.\d\d) \(PostgreSQL's cost: 1\.00\)", last)
+    assert float(ours[1]) < 1.25  # A constant guess is off by a factor of about 1.7.
 
 
+@pytest.mark.slow
 def test_find_clones(tmp_path):
-    """A problem's programs are equal here, so they must be nearest."""
+    """In training, style misleads. A test problem's programs are equal, so they must be nearest."""
     for problem in 1, 64, 65, 80, 81, 104:
         (folder := tmp_path / "data" / str(problem)).mkdir(parents=True)
         for n in range(3):
-            (folder / f"{n}.c").write_text(PROGRAMS["loop" if problem % 2 else "call"] % problem)
-    arguments = "data", "--seed", 1, "--epochs", 1
+            style = STYLES[n] if problem <= 64 else ""
+            code = PROGRAMS["loop" if problem % 2 else "call"] % problem
+            (folder / f"{n}.c").write_text(f"{style}\n{code}")
+    arguments = "data", "--seed", 1, "--epochs", 8
     printed = run_example("find_clones.py", *arguments, cwd=tmp_path, XDG_CACHE_HOME=str(tmp_path))
     assert printed.splitlines()[-1] == "test MAP@R: 100.00"
+    first, *_, last = map(float, re.findall(r"loss: (\S+)", printed)[:8])
+    assert last < first / 2

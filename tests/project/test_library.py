@@ -20,6 +20,7 @@ BUILT_WITH_CUDA = b".nv_fatbin" in Path(tf_graft.library_path()).read_bytes()
 
 
 @pytest.mark.parametrize("level", OTHER_LEVELS or [NO_OTHER_LEVEL])
+@pytest.mark.slow
 def test_the_other_vector_levels_match_the_references(level):
     script = f"""
 import sys, pytest, tensorflow as tf, tf_graft
@@ -42,12 +43,14 @@ def test_every_op_has_a_kernel_on_each_device():
         assert sorted(devices) == sorted(expected), op.name
 
 
+@pytest.mark.slow
 def test_the_module_describes_the_installation():
     printed = run_python("-m", "tf_graft")
     assert f"vector level: {tf_graft.simd_level()}" in printed
     assert ("not built in" in printed) != BUILT_WITH_CUDA
 
 
+@pytest.mark.slow
 def test_an_unknown_vector_level_is_refused():
     assert f"levels are {tf_graft.simd_levels()[0]}" in run_python(
         "-c", IMPORT, TF_GRAFT_SIMD="mmx"
@@ -69,6 +72,7 @@ print(json.dumps(errors))
 """
 
 
+@pytest.mark.slow
 def test_a_wrong_library_says_how_to_mend_it(tmp_path):
     """The cases share a process, since importing TensorFlow takes seconds."""
     library, old = Path(tf_graft.library_path()).name, "libtf_graft_tf2.3.so"
@@ -92,6 +96,7 @@ def test_a_wrong_library_says_how_to_mend_it(tmp_path):
         assert "pip install --no-build-isolation" in error
 
 
+@pytest.mark.slow
 def test_the_functions_work_without_keras():
     script = """
 import sys

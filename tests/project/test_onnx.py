@@ -49,6 +49,7 @@ assert not {"tensorflow", "keras", "tf_graft"} & set(sys.modules)
 """
 
 
+@pytest.mark.slow
 def test_a_file_of_every_layer_runs_without_tensorflow(tmp_path):
     whole = whole_model.build(whole_model.padded_parts, whole_model.packed_parts)
     assert {type(layer).__name__ for layer in whole.layers} >= set(layers.__all__)

@@ -11,6 +11,7 @@ from tf_graft.self_check.case import PADDED, Case
 from tf_graft.self_check.cases import CASES
 
 
+@pytest.mark.slow
 def test_this_machine_passes():
     lines = run_python("-m", "tf_graft", "--check").splitlines()
     assert lines[-1] == "passed"

@@ -57,6 +57,7 @@ def run(example, data, monkeypatch, capsys):
 
 
 @pytest.mark.parametrize("embeddings", [False, True])
+@pytest.mark.slow
 def test_it_learns_and_ends_with_the_test_accuracy(run, pretrained, embeddings):
     lines = run("--epochs", "4", *["--embeddings", pretrained] * embeddings)
     assert lines == ["dev accuracy: 100.00%", "test accuracy: 75.00%"]

@@ -22,6 +22,7 @@ def test_every_registered_op_belongs_to_a_spec():
 
 
 @FAMILIES
+@pytest.mark.slow
 def test_a_familys_calls_reach_all_its_ops(family):
     reached = set()
     for call in SPECS[family].calls.values():
