@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import tf_graft
+from graft_trees.text import decode
 from json_lines import READ_ERRORS, name_in, read_lines
 from tf_graft import trees
-from tf_graft.text import decode
 
 DATA_HELP = (
     "a folder with a subfolder of C files for each class, "

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
-from tf_graft.text import decode
+from graft_trees.text import decode
 
 Row = TypeVar("Row")
 

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import keras
 import numpy as np
 
+from graft_trees.readers.sentiment import PHRASE
 from tf_graft import layers, trees
-from tf_graft.trees.sentiment import PHRASE
 
 CLASSES, UNITS = 5, 128
 # How the treebank escapes characters that a pretrained tokenizer knows as themselves.

@@ -1,10 +1,11 @@
-"""Tree convolution and four more operators from other frameworks, as native TensorFlow ops."""
+"""Native TensorFlow ops and Keras layers for trees, and four more from other frameworks."""
 
-import contextlib
-import importlib
+import importlib.util
 from types import ModuleType
 
+from graft_trees.parents import PAD, ROOT
 from tf_graft import trees
+from tf_graft.exporting.saved_model import export
 from tf_graft.installation import has_cuda, library_path, simd_level, simd_levels
 from tf_graft.merge_parameter import MergeParameter
 from tf_graft.ops.merge import merge
@@ -15,7 +16,6 @@ from tf_graft.ops.tree_aggregate import tree_aggregate
 from tf_graft.ops.tree_broadcast import tree_broadcast
 from tf_graft.ops.tree_conv import tree_conv
 from tf_graft.ops.tree_encode import tree_encode
-from tf_graft.ops.tree_input import PAD, ROOT
 from tf_graft.ops.tree_lstm import tree_lstm
 from tf_graft.ops.tree_normalize import tree_normalize
 from tf_graft.ops.tree_pool import tree_pool
@@ -23,13 +23,13 @@ from tf_graft.ops.tree_positions import tree_positions
 from tf_graft.ops.tree_softmax import tree_softmax
 from tf_graft.ops.tt_pad import tt_pad, tt_unpad
 from tf_graft.predictor import Predictor
-from tf_graft.saved_model import export
 
-# Importing the layers registers them, which loading a .keras file needs. The functions must not
-# depend on that: if Keras is broken, its error is raised when `layers` is first used.
-with contextlib.suppress(Exception):
+# Importing these registers them with Keras, which loading a saved model needs. The functions work
+# without Keras.
+if importlib.util.find_spec("keras"):
     from tf_graft import layers
-    from tf_graft.trees import keras_objects  # noqa: F401
+    from tf_graft.trees import lookup as _lookup  # noqa: F401
+    from tf_graft.trees import reader as _reader  # noqa: F401
 
 __version__ = "0.2.0"
 __all__ = [

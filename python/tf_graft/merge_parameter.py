@@ -7,7 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_graft.ops.arguments import check_integer
+from graft_trees.checks import check_integer
 from tf_graft.ops.dispatch import native
 from tf_graft.prototxt import read_integers
 

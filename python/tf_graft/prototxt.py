@@ -9,7 +9,7 @@ from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tf_graft.text import decode
+from graft_trees.text import decode
 
 MAX_BYTES = 16 * 2**20
 MAX_DEPTH = 100

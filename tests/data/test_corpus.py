@@ -8,9 +8,10 @@ import pyarrow.parquet as pq
 import pytest
 import tensorflow as tf
 
+from graft_trees.corpus import checksums, manifest, shard_writer
 from support.batches import assert_same_arrays, chain, random_trees, targets_in
 from tf_graft import ROOT, trees
-from tf_graft.trees import Tree, checksums, manifest, shard_writer
+from tf_graft.trees import Tree
 
 COUNT = 203
 FOREST = random_trees(np.random.default_rng(0), COUNT)

@@ -12,9 +12,9 @@ import pyarrow.fs
 import pyarrow.parquet as pq
 import pytest
 
+from graft_trees.corpus.folder import Folder
 from support.batches import chain, targets_in
 from tf_graft import trees
-from tf_graft.trees.folder import Folder
 
 STEPS = ["names", "has", "open", "writing", "rename", "delete"]
 

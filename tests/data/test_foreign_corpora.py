@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from graft_trees.corpus import shards
 from support.batches import targets_in
 from support.checks import run_python
 from tf_graft import trees
-from tf_graft.trees import shards
 
 TREE = trees.Tree("ab", [-1, 0], [[1.5], [2.0]])
 FIELDS = {"labels": ["a", "b"], "parents": [-1, 0], "features": [[1.5], [2.0]]}

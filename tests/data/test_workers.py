@@ -9,9 +9,9 @@ import sys
 import numpy as np
 import pytest
 
+from graft_trees.corpus import shard_writer
 from support.batches import chain
 from tf_graft import trees
-from tf_graft.trees import shard_writer
 
 # Every other tree is large, and so are the last ones: in memory or streamed, the parts differ.
 SIZES = [100 if index % 2 or index > 50 else 3 for index in range(65)]

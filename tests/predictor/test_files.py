@@ -194,7 +194,7 @@ def test_a_save_that_is_cut_short_leaves_the_earlier_file(original, path, saved_
 def test_saving_needs_a_place_for_a_file(original, tmp_path):
     with pytest.raises(FileNotFoundError, match=r"there is no folder .*absent"):
         original.save(tmp_path / "absent/my.predictor")
-    with pytest.raises(IsADirectoryError, match="this is a folder"):
+    with pytest.raises(IsADirectoryError, match="is a folder"):
         original.save(tmp_path)
 
 

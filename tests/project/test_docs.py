@@ -7,6 +7,7 @@ import keras
 import pytest
 import tensorflow as tf
 
+import graft_trees
 import tf_graft
 from support.paths import PROJECT, matching
 
@@ -29,7 +30,7 @@ PUBLIC |= {
 
 @pytest.mark.parametrize("name", PUBLIC)
 def test_every_public_name_has_an_example_that_works(name):
-    names = {"keras": keras, "tf": tf, "tf_graft": tf_graft}
+    names = {"graft_trees": graft_trees, "keras": keras, "tf": tf, "tf_graft": tf_graft}
     example = doctest.DocTestParser().get_doctest(PUBLIC[name].__doc__, names, name, None, 0)
     failed, attempted = doctest.DocTestRunner().run(example)
     assert attempted

@@ -15,8 +15,8 @@ from support.checks import assert_close, normal, rngs, run_python, with_gradient
 from support.forests import SHAPES, random_batch
 from support.layer_check import dtype_policy
 from tf_graft import PAD, ROOT, layers
+from tf_graft.exporting.portable import stock_form
 from tf_graft.ops.dispatch import native
-from tf_graft.portable import stock_form
 
 
 def portable(function, *inputs):

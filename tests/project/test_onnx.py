@@ -18,8 +18,8 @@ from support.forests import SHAPES, random_batch
 from support.layer_check import dtype_policy
 from support.tree_items import items_of, real_rows
 from tf_graft import PAD, ROOT, layers
-from tf_graft.onnx_export.tidy import graphs
-from tf_graft.onnx_export.translations import TRANSLATIONS
+from tf_graft.exporting.onnx.tidy import graphs
+from tf_graft.exporting.onnx.translations import TRANSLATIONS
 
 
 def exported(model, folder, **options):
@@ -278,6 +278,6 @@ def test_bad_arguments(tmp_path):
 
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "tf2onnx", None)
-    monkeypatch.delitem(sys.modules, "tf_graft.onnx_export")
+    monkeypatch.delitem(sys.modules, "tf_graft.exporting.onnx")
     with pytest.raises(ImportError, match="pip install tf2onnx`"):
-        importlib.import_module("tf_graft.onnx_export")
+        importlib.import_module("tf_graft.exporting.onnx")

@@ -2,9 +2,9 @@
 
 import re
 
+from graft_trees.text import decode
 from support.paths import GOLDEN
 from tf_graft import MergeParameter, trees
-from tf_graft.text import decode
 
 SAMPLE = (GOLDEN / "merge_param_sample.prototxt").read_bytes()
 NET = r"""

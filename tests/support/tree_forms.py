@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 import tf_graft
 from support.forests import PAD, SHAPES, random_batch
 from support.tree_items import items_of, real_rows
+from tf_graft.exporting.portable import stock_form
 from tf_graft.ops.dispatch import native
-from tf_graft.portable import stock_form
 
 FORMS = ["padded", "masked", "ragged", "packed"]
 

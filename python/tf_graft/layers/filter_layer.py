@@ -5,8 +5,8 @@ from typing import Any
 
 import tensorflow as tf
 
+from graft_trees.checks import check_integer
 from tf_graft.layers.activated_layer import ActivatedLayer
-from tf_graft.ops.arguments import check_integer
 from tf_graft.ops.tree_input import check_window
 
 

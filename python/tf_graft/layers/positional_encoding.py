@@ -5,8 +5,9 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from graft_trees.checks import check_integer
 from tf_graft.layers.base import GraftLayer, Shape, serializable
-from tf_graft.ops.arguments import TensorLike, check_index_dtype, check_integer, index_tensor
+from tf_graft.ops.arguments import TensorLike, check_index_dtype, index_tensor
 from tf_graft.ops.positional_encoding import check_positions, check_settings, positional_encoding
 from tf_graft.prototxt import read_integers
 

@@ -5,11 +5,12 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from graft_trees.checks import check_integer
 from tf_graft.layers.base import Shape, serializable
 from tf_graft.layers.masks import spec_like
 from tf_graft.layers.tree_layer import shapes_of
 from tf_graft.layers.weighted_layer import WeightedLayer
-from tf_graft.ops.arguments import check_integer, float_tensors
+from tf_graft.ops.arguments import float_tensors
 from tf_graft.ops.multiply import multiply
 from tf_graft.ops.node_rows import only_real_rows, widened
 from tf_graft.ops.tree_input import flat_rows, like_nodes, tree_arguments

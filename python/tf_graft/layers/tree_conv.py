@@ -4,10 +4,10 @@ from typing import Any
 
 import tensorflow as tf
 
+from graft_trees.checks import check_integer
 from tf_graft.layers.base import Shape, serializable
 from tf_graft.layers.filter_layer import FilterLayer
 from tf_graft.layers.node_layer import NodeLayer
-from tf_graft.ops.arguments import check_integer
 from tf_graft.ops.tree_conv import tree_conv
 
 

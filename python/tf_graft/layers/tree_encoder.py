@@ -5,10 +5,11 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from graft_trees.checks import check_integer
 from tf_graft.layers.base import Shape, serializable
 from tf_graft.layers.filter_layer import FilterLayer
 from tf_graft.layers.tree_layer import PAIRING, shapes_of
-from tf_graft.ops.arguments import check_index_dtype, check_integer
+from tf_graft.ops.arguments import check_index_dtype
 from tf_graft.ops.tree_encode import tree_encode
 from tf_graft.private_api import carry_logits, keras_mask
 

@@ -4,10 +4,10 @@ from typing import Any
 
 import tensorflow as tf
 
+from graft_trees.checks import check_integer
 from tf_graft.layers.base import Shape, serializable
 from tf_graft.layers.node_layer import NodeLayer
 from tf_graft.layers.weighted_layer import WeightedLayer
-from tf_graft.ops.arguments import check_integer
 from tf_graft.ops.tree_lstm import check_variant, tree_lstm
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tf_graft.checks import check_choice
+from graft_trees.checks import check_choice
 from tf_graft.layers.base import GraftLayer, Shape, serializable
 from tf_graft.ops.forest import check_forest
 from tf_graft.ops.tree_positions import KINDS, tree_positions

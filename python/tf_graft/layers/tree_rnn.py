@@ -5,10 +5,11 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from graft_trees.checks import check_choice
 from tf_graft.layers.base import Shape, serializable
 from tf_graft.layers.inner_layers import deserialize_inner, serialize_inner
 from tf_graft.layers.node_layer import NodeLayer
-from tf_graft.ops.arguments import check_choice, float_tensors
+from tf_graft.ops.arguments import float_tensors
 from tf_graft.ops.levels import Level, level_order, sweep
 from tf_graft.ops.tree_input import flat_rows, like_nodes, tree_arguments
 

@@ -5,6 +5,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from graft_trees.checks import check_integer
 from tf_graft.layers.base import GraftLayer, Shape, serializable
 from tf_graft.layers.masks import (
     mask_pair,
@@ -12,7 +13,7 @@ from tf_graft.layers.masks import (
     output_mask,
     stretched,
 )
-from tf_graft.ops.arguments import check_index_dtype, check_integer
+from tf_graft.ops.arguments import check_index_dtype
 from tf_graft.ops.tt_pad import tt_pad, tt_unpad
 
 

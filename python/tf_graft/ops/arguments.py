@@ -5,9 +5,6 @@ from typing import Any, TypeAlias
 import numpy as np
 import tensorflow as tf
 
-from tf_graft.checks import INT64_MAX as INT64_MAX
-from tf_graft.checks import check_choice as check_choice
-from tf_graft.checks import check_integer as check_integer
 from tf_graft.private_api import keras_is_inferring_shapes
 
 # A tensor, a TensorFlow or Keras variable, a NumPy array, a list or a number.

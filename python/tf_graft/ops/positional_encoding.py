@@ -6,7 +6,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_graft.ops.arguments import TensorLike, check_choice, float_tensors, index_tensor
+from graft_trees.checks import check_choice
+from tf_graft.ops.arguments import TensorLike, float_tensors, index_tensor
 from tf_graft.ops.dispatch import native
 from tf_graft.ops.gradients import Gradients, RecordedOp, gradient_of
 from tf_graft.ops.node_rows import reshape

@@ -2,7 +2,8 @@
 
 import tensorflow as tf
 
-from tf_graft.ops.arguments import TensorLike, check_choice, float_tensors
+from graft_trees.checks import check_choice
+from tf_graft.ops.arguments import TensorLike, float_tensors
 from tf_graft.ops.dispatch import native
 from tf_graft.ops.gradients import Gradients, RecordedOp, gradient_of
 from tf_graft.ops.tree_input import TREES, flat_rows, like_nodes, tree_arguments

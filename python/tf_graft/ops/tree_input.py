@@ -4,10 +4,10 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_graft.ops.arguments import TensorLike, check_choice, check_integer, index_tensor
+from graft_trees.checks import check_choice, check_integer
+from graft_trees.parents import PAD
+from tf_graft.ops.arguments import TensorLike, index_tensor
 from tf_graft.ops.forest import forest_tensors, is_forest, unless_masked
-from tf_graft.parents import PAD as PAD
-from tf_graft.parents import ROOT as ROOT
 from tf_graft.private_api import with_ndim
 
 MAX_DEPTH = 1024

@@ -4,7 +4,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_graft.ops.arguments import TensorLike, check_choice, float_tensors_with
+from graft_trees.checks import check_choice
+from tf_graft.ops.arguments import TensorLike, float_tensors_with
 from tf_graft.ops.dispatch import native
 from tf_graft.ops.gradients import Gradients, RecordedOp, gradient_of
 from tf_graft.ops.levels import level_order

@@ -6,8 +6,9 @@ from typing import Any
 
 import tensorflow as tf
 
+from graft_trees.checks import check_choice
 from tf_graft.ops.activation import FUSED, check_activation, times_slope
-from tf_graft.ops.arguments import TensorLike, check_choice, float_tensors_with
+from tf_graft.ops.arguments import TensorLike, float_tensors_with
 from tf_graft.ops.dispatch import native
 from tf_graft.ops.gradients import Gradients, RecordedOp, gradient_of
 from tf_graft.ops.item_rows import item_means, real_entries, without_padding

@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from tf_graft.checks import check_choice
+from graft_trees.checks import check_choice
 from tf_graft.ops.dispatch import native
 from tf_graft.ops.forest import Forest, forest_tensors, node_count
 from tf_graft.ops.tree_input import tree_arguments

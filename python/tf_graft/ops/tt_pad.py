@@ -2,7 +2,8 @@
 
 import tensorflow as tf
 
-from tf_graft.ops.arguments import TensorLike, check_integer, dense_tensor, index_tensor
+from graft_trees.checks import check_integer
+from tf_graft.ops.arguments import TensorLike, dense_tensor, index_tensor
 from tf_graft.ops.dispatch import native
 from tf_graft.ops.gradients import Gradients, RecordedOp, gradient_of
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from tf_graft.checks import check_local_path
+from graft_trees.files import local_file, replacing
 from tf_graft.predictor import parts
 
 VERSION = 1
@@ -18,16 +18,11 @@ MANIFEST, MODEL = "predictor.json", "model.keras"
 
 
 def write(path: str | os.PathLike[str], model: Any, vocabulary: Any, reader: Any) -> None:
-    target = check_local_path(path).resolve()
+    target = local_file(path)
     if not target.parent.is_dir():
         raise FileNotFoundError(f"cannot save {path}: there is no folder {target.parent}")
-    if target.is_dir():
-        raise IsADirectoryError(
-            f"cannot save {path}: a predictor is one file, but this is a folder"
-        )
-    # Beside the target, since only a rename within one file system is atomic.
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".predictor-") as folder:
-        draft, saved_model = Path(folder, "draft"), Path(folder, MODEL)
+    with replacing(target) as draft:
+        saved_model = draft.with_name(MODEL)
         with _naming(f"cannot save {path}"):
             manifest = json.dumps(
                 {
@@ -38,13 +33,9 @@ def write(path: str | os.PathLike[str], model: Any, vocabulary: Any, reader: Any
             )
             _from_manifest(manifest.encode())
             parts.save_model(model, saved_model)
-        with draft.open("wb") as file:
-            with zipfile.ZipFile(file, "w") as archive:
-                archive.writestr(MANIFEST, manifest)
-                archive.write(saved_model, MODEL)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
+        with zipfile.ZipFile(draft, "w") as archive:
+            archive.writestr(MANIFEST, manifest)
+            archive.write(saved_model, MODEL)
 
 
 def read(path: str | os.PathLike[str]) -> tuple[Any, Any, Any]:

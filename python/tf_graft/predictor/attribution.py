@@ -7,11 +7,11 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from tf_graft.checks import check_integer
+from graft_trees.batching import batch
+from graft_trees.checks import check_integer
 from tf_graft.predictor.lookups import find_lookups
 from tf_graft.predictor.runner import Example, Runner, real_part
 from tf_graft.private_api import keras_logits, sublayers
-from tf_graft.trees.batching import batch
 
 
 class Attribution:

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import tensorflow as tf
 
-from tf_graft.trees.batching import NO_INPUTS
-from tf_graft.trees.tree import Tree
+from graft_trees.batching import NO_INPUTS
+from graft_trees.tree import Tree
 
 Layout: TypeAlias = tuple[int | None, ...]
 """For each tree of an example, how many features its nodes have, if any."""

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from graft_trees.batching import SMALLEST_WIDTH
 from tf_graft.library import library
 from tf_graft.ops.dispatch import native
 from tf_graft.ops.forest import word_count
 from tf_graft.predictor.inputs import Input
-from tf_graft.trees.batching import SMALLEST_WIDTH
 
 # Unlike any real batch's, since a tf.function within the model keeps its traces by their shapes.
 _BATCH_SIZES = 10_007, 10_009

@@ -49,7 +49,7 @@ def make_reader(description: dict[str, Any]) -> Any:
 
 
 def describe_vocabulary(lookup: Any) -> dict[str, Any] | None:
-    from tf_graft.trees.keras_objects import LabelLookup
+    from tf_graft.trees.lookup import LabelLookup
 
     if lookup is None:
         return None
@@ -62,7 +62,7 @@ def describe_vocabulary(lookup: Any) -> dict[str, Any] | None:
 def make_vocabulary(description: dict[str, Any] | None) -> Any:
     import keras
 
-    from tf_graft.trees.keras_objects import LabelLookup
+    from tf_graft.trees.lookup import LabelLookup
 
     if description is None:
         return None

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from tf_graft.checks import check_integer
+from graft_trees.checks import check_integer
+from graft_trees.labels import ids_of
+from graft_trees.serving.lines import shares_by_line
+from graft_trees.tree import Tree
 from tf_graft.predictor import archive
 from tf_graft.predictor.attribution import Attribution
 from tf_graft.predictor.inputs import Layout, layout_of
-from tf_graft.predictor.lines import shares_by_line
 from tf_graft.predictor.runner import Runner
-from tf_graft.trees.labels import ids_of
-from tf_graft.trees.tree import Tree
 
 
 class Predictor:

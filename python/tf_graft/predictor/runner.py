@@ -7,10 +7,10 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
+from graft_trees.batching import batch, padded_width
+from graft_trees.tree import Tree
 from tf_graft.predictor.inputs import Layout, arranged, check_model_takes, inputs_for
 from tf_graft.predictor.output_axes import OutputAxes, output_axes
-from tf_graft.trees.batching import batch, padded_width
-from tf_graft.trees.tree import Tree
 
 Example: TypeAlias = tuple[Tree, ...]
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tf_graft.ops.tree_input import PAD, ROOT
+from graft_trees.parents import PAD, ROOT
 
 # Three items: a bushy tree, a chain with padding, and a lone root.
 NODES = 24

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tf_graft.exporting.portable import stock_form
 from tf_graft.gpu_fallback import gpu_obstacle
 from tf_graft.ops.dispatch import native
 from tf_graft.ops.pack import pack
-from tf_graft.portable import stock_form
 from tf_graft.self_check.case import PARENTS, Case
 
 # As a share of the largest value that was expected.

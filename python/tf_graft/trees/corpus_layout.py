@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_graft.parents import PAD
-from tf_graft.trees.batching import NO_INPUTS
-from tf_graft.trees.blocks import Block, naming
-from tf_graft.trees.corpus import Corpus
-from tf_graft.trees.labels import ids_of
+from graft_trees.batching import NO_INPUTS
+from graft_trees.corpus.blocks import Block, naming
+from graft_trees.corpus.corpus import Corpus
+from graft_trees.labels import ids_of
+from graft_trees.parents import PAD
 from tf_graft.trees.pools import Pool, join
 
 

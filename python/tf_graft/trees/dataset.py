@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from tf_graft.checks import check_integer
-from tf_graft.trees.batching import Example, sides
-from tf_graft.trees.corpus import Corpus
+from graft_trees.batching import Example, sides
+from graft_trees.checks import check_integer
+from graft_trees.corpus.corpus import Corpus
 from tf_graft.trees.dealing import Dealing
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from tf_graft.trees.batching import SMALLEST_WIDTH
+from graft_trees.batching import SMALLEST_WIDTH
 
 Sizes: TypeAlias = Sequence[NDArray[np.int64]]
 """The number of nodes in each example's first tree, then in each one's second, and so on."""

@@ -8,14 +8,14 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from tf_graft.parents import PAD
+from graft_trees.batching import NO_INPUTS, feature_width
+from graft_trees.floats import to_float32
+from graft_trees.labels import ids_of
+from graft_trees.parents import PAD
+from graft_trees.tree import Tree
 from tf_graft.trees import pipeline
-from tf_graft.trees.batching import NO_INPUTS, feature_width
 from tf_graft.trees.dealing import Dealing, common_count
-from tf_graft.trees.floats import to_float32
-from tf_graft.trees.labels import ids_of
 from tf_graft.trees.pools import Pool, join
-from tf_graft.trees.tree import Tree
 
 
 def dataset_of(

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from graft_trees.corpus.blocks import Block
+from graft_trees.corpus.corpus import Corpus
+from graft_trees.corpus.shards import Group
 from tf_graft.trees import pipeline
-from tf_graft.trees.blocks import Block
-from tf_graft.trees.corpus import Corpus
 from tf_graft.trees.corpus_layout import Layout
 from tf_graft.trees.dealing import Dealing, Sizes, common_count
 from tf_graft.trees.pools import Pool, sizes_of
-from tf_graft.trees.shards import Group
 
 
 def dataset_of(

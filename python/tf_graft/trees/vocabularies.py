@@ -5,12 +5,12 @@ import itertools
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from tf_graft.checks import check_integer
-from tf_graft.trees.batching import Example, trees_of
-from tf_graft.trees.corpus import Corpus
-from tf_graft.trees.labels import UNKNOWN, escape
-from tf_graft.trees.sentiment import refuse_scores_as_labels
-from tf_graft.trees.tree import Tree
+from graft_trees.batching import Example, trees_of
+from graft_trees.checks import check_integer
+from graft_trees.corpus.corpus import Corpus
+from graft_trees.labels import UNKNOWN, escape
+from graft_trees.readers.sentiment import refuse_scores_as_labels
+from graft_trees.tree import Tree
 
 _SAMPLE = 20
 
@@ -35,7 +35,7 @@ def vocabulary(trees: Iterable[Example], min_count: int = 1, max_tokens: int | N
     >>> lookup(["", "never seen", "a", "b"]).numpy()
     array([0, 1, 2, 3])
     """
-    from tf_graft.trees.keras_objects import LabelLookup
+    from tf_graft.trees.lookup import LabelLookup
 
     check_integer("min_count", min_count, 1)
     room = None if max_tokens is None else check_integer("max_tokens", max_tokens, 3) - 2

@@ -1,0 +1,1 @@
+"""Stores trees in Parquet. Only `corpus.py` can be imported without pyarrow."""

@@ -1,0 +1,154 @@
+"""Reads a corpus's shards, a block of rows at a time."""
+
+import contextlib
+import itertools
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from graft_trees.corpus.blocks import Block, naming
+from graft_trees.corpus.checksums import CheckedFile
+from graft_trees.corpus.folder import Folder
+from graft_trees.corpus.manifest import Manifest
+
+VALUES_PER_BLOCK = 2**17
+LANES = 32
+
+
+class Group(NamedTuple):
+    """Some rows of one row group."""
+
+    shard: str
+    number: int
+    start: int
+    stop: int
+    rows_per_block: int
+
+
+class Shards:
+    """What the shards' footers say.
+
+    Attributes:
+        groups: Every row group, whole.
+        trees: For each column of trees, whether they have features.
+        values: The other columns, each of a type that holds what any shard has.
+        may_have_empty_trees: False if statistics that have a checksum rule out an empty tree.
+    """
+
+    def __init__(self, folder: Folder, manifest: Manifest) -> None:
+        self._folder, self._manifest = folder, manifest
+        self.groups: list[Group] = []
+        self.trees: dict[str, bool] = {}
+        self.values = pa.schema([])
+        self.may_have_empty_trees = False
+        for shard in manifest:
+            with self._open(shard) as source, pq.ParquetFile(source) as file:
+                self._add_schema(file.schema_arrow)
+                if manifest[shard] is None:
+                    _check_footer(source)
+                    self.may_have_empty_trees = True
+                for number in range(file.num_row_groups):
+                    self._add_group(shard, number, file.metadata.row_group(number))
+
+    def blocks(self, columns: list[str], groups: list[Group] | None = None) -> Iterator[Block]:
+        """Reads groups in order. A column may be one field, such as `tree.labels`."""
+        for group in self.groups if groups is None else groups:
+            yield from self._read(group, columns)
+
+    def mixed_blocks(self, columns: list[str], groups: list[Group]) -> Iterator[Block]:
+        """Reads at many places in turn, since one sorted row group can be larger than a buffer."""
+        for turn in itertools.zip_longest(*(self.blocks(columns, each) for each in _lanes(groups))):
+            yield from (block for block in turn if block is not None)
+
+    def _add_schema(self, schema: pa.Schema) -> None:
+        structs = {f.name: {g.name for g in f.type} for f in schema if pa.types.is_struct(f.type)}
+        trees = {n: "features" in has for n, has in structs.items() if has >= {"labels", "parents"}}
+        values = pa.schema([field for field in schema if field.name not in trees])
+        if not trees:
+            raise ValueError("no column holds trees, as a struct with labels and parents")
+        if not self.trees:
+            self.trees, self.values = trees, values
+        if trees != self.trees or set(values.names) != set(self.values.names):
+            raise ValueError(f"its columns are not those of {next(iter(self._manifest))}")
+        self.values = pa.unify_schemas([self.values, values], promote_options="permissive")
+
+    def _add_group(self, shard: str, number: int, stored: pq.RowGroupMetaData) -> None:
+        if not stored.num_rows:
+            return
+        # Blocks end at the same rows whichever columns are read. Training never reads the spans.
+        values = sum(leaf.num_values for leaf in _leaves(stored, ""))
+        values -= sum(leaf.num_values for leaf in self._tree_leaves(stored, "spans"))
+        rows_per_block = max(stored.num_rows * VALUES_PER_BLOCK // max(values, 1), 1)
+        self.groups.append(Group(shard, number, 0, stored.num_rows, rows_per_block))
+        # Parquet counts an empty list among the nulls.
+        self.may_have_empty_trees = self.may_have_empty_trees or any(
+            not leaf.is_stats_set or leaf.statistics.null_count != 0
+            for leaf in self._tree_leaves(stored, "parents")
+        )
+
+    def _tree_leaves(self, stored: pq.RowGroupMetaData, field: str) -> list[Any]:
+        return _leaves(stored, *(f"{name}.{field}." for name in self.trees))
+
+    @contextlib.contextmanager
+    def _open(self, shard: str) -> Iterator[Any]:
+        with naming(self._folder / shard), self._folder.open(shard) as file:
+            checksums = self._manifest[shard]
+            yield file if checksums is None else CheckedFile(file, checksums)
+
+    def _read(self, group: Group, columns: list[str]) -> Iterator[Block]:
+        with self._open(group.shard) as source:
+            metadata = pq.read_metadata(source)
+            labels = self._tree_leaves(metadata.row_group(group.number), "labels")
+            file = pq.ParquetFile(
+                source,
+                metadata=metadata,
+                read_dictionary=[leaf.path_in_schema for leaf in labels if _is_plain(leaf)],
+                buffer_size=2**16,
+                pre_buffer=False,
+                page_checksum_verification=True,
+            )
+            done, size = 0, group.rows_per_block
+            for batch in file.iter_batches(size, [group.number], columns, use_threads=False):
+                start, stop = max(group.start - done, 0), min(group.stop - done, len(batch))
+                done += len(batch)
+                if start < stop:
+                    yield Block(self._folder / group.shard, batch[start:stop], self.values)
+                if done >= group.stop:
+                    return
+            raise ValueError(f"row group {group.number} ends after {done} of {group.stop} rows")
+
+
+def _check_footer(source: Any) -> None:
+    """pyarrow aborts if Python asks for a column's damaged metadata, but its reader raises.
+
+    To plan its reads ahead, the reader parses the metadata of every column in every row group.
+    """
+    next(pq.ParquetFile(source, pre_buffer=True).iter_batches(1, use_threads=False), None)
+
+
+def _leaves(stored: pq.RowGroupMetaData, *prefixes: str) -> list[Any]:
+    leaves = map(stored.column, range(stored.num_columns))
+    return [leaf for leaf in leaves if leaf.path_in_schema.startswith(prefixes)]
+
+
+def _is_plain(leaf: pq.ColumnChunkMetaData) -> bool:
+    """Arrow cannot read strings in Parquet's delta encodings straight into a dictionary."""
+    return not any(encoding.startswith("DELTA") for encoding in leaf.encodings)
+
+
+def _lanes(groups: list[Group]) -> list[list[Group]]:
+    """Cuts the groups, between blocks, into `LANES` runs of equally many blocks."""
+    firsts = [
+        range(each.start - each.start % each.rows_per_block, each.stop, each.rows_per_block)
+        for each in groups
+    ]
+    total, done = sum(map(len, firsts)), itertools.count()
+    lanes: list[list[Group]] = [[] for _ in range(LANES)]
+    for group, rows in zip(groups, firsts, strict=True):
+        for lane, run in itertools.groupby(rows, lambda _: next(done) * LANES // total):
+            own = list(run)
+            start, stop = max(own[0], group.start), min(own[-1] + group.rows_per_block, group.stop)
+            lanes[lane].append(group._replace(start=start, stop=stop))
+    return lanes

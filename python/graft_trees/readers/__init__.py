@@ -1,0 +1,1 @@
+"""Turns programs, treebanks, query plans and nested objects into trees."""

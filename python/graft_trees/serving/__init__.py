@@ -1,0 +1,1 @@
+"""What serving a model takes, whichever runtime computes it."""

@@ -1,0 +1,1 @@
+"""Writes SavedModels and ONNX files."""

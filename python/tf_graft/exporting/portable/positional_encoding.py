@@ -1,0 +1,46 @@
+"""Positional encoding in stock ops."""
+
+import math
+
+import tensorflow as tf
+
+from tf_graft.exporting.portable.basics import checked, rank_of, shape_of, widen
+from tf_graft.exporting.portable.stand_ins import stands_for
+
+# Four products of a digit and a fraction of a turn fit an int64.
+_DIGIT, _TURN = 2**16, 2**44
+
+
+@stands_for("graft_positional_encoding")
+def positional_encoding(
+    x: tf.Tensor, start_index: tf.Tensor, scale: tf.Tensor, base: float, formula: str
+) -> tf.Tensor:
+    shape, rank = shape_of(x), rank_of("x", x)
+    start = checked(start_index, start_index >= 0, "start_index must not be negative", start_index)
+    if rank_of("start_index", start) == 1:
+        start = checked(
+            start, tf.equal(shape_of(start), shape[:1]), "start_index must match axis 0"
+        )
+        start = tf.reshape(start, [-1] + [1] * (rank - 1))
+    positions = tf.cast(start, tf.int64) + tf.range(shape[-2])[:, None]
+    # With a known width the frequencies are constants, and converters fold their float64 away.
+    width, wide = x.shape[-1] or shape[-1], widen(x)
+    columns = tf.range(width, dtype=tf.int64)
+    exponents = 2 * (columns // 2 if formula == "transformer" else columns) / width
+    periods = tf.constant(base, tf.float64) ** exponents
+    if wide.dtype == tf.float64:
+        angles = tf.cast(positions, tf.float64) / periods
+    else:
+        angles = _reduced_angles(positions, 1 / (2 * math.pi * periods))
+    table = tf.where(tf.equal(columns % 2, 0), tf.sin(angles), tf.cos(angles))
+    return tf.cast(wide * tf.cast(scale, wide.dtype) + table, x.dtype)
+
+
+def _reduced_angles(positions: tf.Tensor, turns_a_step: tf.Tensor) -> tf.Tensor:
+    """In float32, from 0 to 2 pi. Integers drop the whole turns, so far positions stay accurate."""
+    phases = 0
+    for place in 1, _DIGIT, _DIGIT**2, _DIGIT**3:
+        turns = turns_a_step * place
+        fraction = tf.cast((turns - tf.floor(turns)) * _TURN, tf.int64)
+        phases += positions // place % _DIGIT * fraction
+    return tf.cast(phases % _TURN, tf.float32) * (2 * math.pi / _TURN)

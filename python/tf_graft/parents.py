@@ -1,6 +1,0 @@
-"""The two marks of the `"parents"` format. Needs no TensorFlow."""
-
-ROOT = -1
-"""In the `"parents"` format, the parent of a root."""
-PAD = -2
-"""In the `"parents"` format, the parent of a row that is padding."""
