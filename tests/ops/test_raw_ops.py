@@ -36,6 +36,11 @@ def good_calls():
             ops = [op for op in graph.get_operations() if op.type.startswith("Graft")]
             for op, values in zip(ops, session.run([list(op.inputs) for op in ops]), strict=True):
                 calls.setdefault(op.type, []).append(arguments(op, values))
+    # No new graph holds this op. It takes the arguments of its successor, less the activation.
+    calls["GraftTreeConvFiltersGrad"] = [
+        {key: value for key, value in call.items() if not key.startswith("activat")}
+        for call in calls["GraftTreeConvWeightsGrad"]
+    ]
     for name, own in calls.items():
         if per_node := RAW_OPS[name].per_node:
             own += [as_ragged(call, per_node) for call in own if is_padded_batch(call)]

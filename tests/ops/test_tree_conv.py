@@ -264,5 +264,5 @@ def test_an_unwanted_gradient_is_not_computed():
         return with_gradients(lambda w: tree_conv(nodes, [ROOT], w), [filters], [[1.0]])
 
     types = op_types(filters_gradient, tf.ones([1, 1]), tf.ones([1, 3, 1]))
-    assert "GraftTreeConvFiltersGrad" in types
+    assert "GraftTreeConvWeightsGrad" in types
     assert "GraftTreeConvNodesGrad" not in types

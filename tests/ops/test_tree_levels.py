@@ -15,13 +15,13 @@ from support.forests import SHAPES
 from support.tree_forms import AnyBatch, batches, in_stock_ops, million
 from tf_graft import PAD, ROOT, layers
 from tf_graft.ops.levels import level_order
-from tf_graft.ops.tree_input import tree_arguments
+from tf_graft.ops.tree_input import TreeInput
 
 DIRECTIONS = ["up", "down"]
 
 
 def order_of(nodes, tree, tree_format="parents"):
-    return level_order(nodes, tree_arguments(nodes, tree, tree_format, None))
+    return level_order(nodes, TreeInput.of(tree, tree_format, None).arguments(nodes))
 
 
 @pytest.mark.parametrize("tree_format", ["parents", "edges"])

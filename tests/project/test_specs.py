@@ -29,7 +29,8 @@ def test_a_familys_calls_reach_all_its_ops(family):
         run, inputs = differentiated(call)
         reached.update(op_types(run, *inputs))
     assert reached
-    assert set(SPECS[family].raw_ops) <= reached
+    for name, op in SPECS[family].raw_ops.items():
+        assert (name in reached) == op.is_emitted, name
 
 
 @FAMILIES

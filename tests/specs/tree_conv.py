@@ -207,7 +207,7 @@ SPEC = Spec(
     raw_ops={
         "GraftTreeConv": RawOp(raw_conv, per_node=["nodes"]),
         "GraftTreeConvNodesGrad": RawOp(raw_nodes_grad, per_node=["grad", "activated"]),
-        "GraftTreeConvFiltersGrad": RawOp(raw_filters_grad, per_node=["nodes", "grad"]),
+        "GraftTreeConvFiltersGrad": RawOp(raw_filters_grad, ["nodes", "grad"], is_emitted=False),
         "GraftTreeConvWeightsGrad": RawOp(
             raw_weights_grad, per_node=["nodes", "grad", "activated"]
         ),

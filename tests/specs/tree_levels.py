@@ -56,9 +56,9 @@ def check_large_batches(run, rng):
 def on_tree(nodes, tree, tree_format="parents"):
     """The op has no public function. test_tree_levels.py runs `TreeRNN` in TensorFlow's modes."""
     from tf_graft.ops.levels import level_order
-    from tf_graft.ops.tree_input import tree_arguments
+    from tf_graft.ops.tree_input import TreeInput
 
-    order = level_order(nodes, tree_arguments(nodes, tree, tree_format, None))
+    order = level_order(nodes, TreeInput.of(tree, tree_format, None).arguments(nodes))
     return nodes * tf.cast(tf.reduce_max(order.depths), nodes.dtype)
 
 

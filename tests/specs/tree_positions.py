@@ -56,9 +56,9 @@ def check_large_batches(run, rng):
 def on_tree(nodes, tree, tree_format="parents"):
     """The public function takes only a forest, but the op takes every form of trees."""
     from tf_graft.ops.dispatch import native
-    from tf_graft.ops.tree_input import tree_arguments
+    from tf_graft.ops.tree_input import TreeInput
 
-    trees = tree_arguments(nodes, tree, tree_format, None)
+    trees = TreeInput.of(tree, tree_format, None).arguments(nodes)
     heights = native.graft_tree_positions(nodes, **trees, kind="height")
     return nodes * tf.cast(heights, nodes.dtype)[..., None]
 

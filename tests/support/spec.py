@@ -17,6 +17,8 @@ class RawOp(NamedTuple):
     per_node: Sequence[str] = ()
     # tolerance(arguments), relative to the largest value.
     tolerance: Callable = lambda arguments: 1e-5
+    # False if only graphs that an earlier release saved hold the op.
+    is_emitted: bool = True
 
 
 class Call(NamedTuple):

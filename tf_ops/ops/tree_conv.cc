@@ -21,6 +21,7 @@ GRAFT_OP("GraftTreeConvNodesGrad")
     .GRAFT_ACTIVATION_ATTR()
     .Output("nodes_grad: T");
 
+// No new graph holds this op. It stays registered because SavedModels of 0.1.0 and 0.2.0 name it.
 GRAFT_OP("GraftTreeConvFiltersGrad")
     .Input("nodes: T")
     .Input("grad: T")

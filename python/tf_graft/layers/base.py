@@ -4,10 +4,8 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import keras
-import tensorflow as tf
 
 from tf_graft.gpu_fallback import must_stay_on_cpu
-from tf_graft.layers.model_check import check_calling_model
 
 Shape: TypeAlias = tuple[int | None, ...]
 
@@ -24,7 +22,8 @@ _KEEP_THE_TREE = ". In a Sequential, the layer before it needs return_tree=True,
 class GraftLayer(keras.layers.Layer):
     """A layer that runs a TensorFlow op, and carries masks."""
 
-    _takes_trees = False
+    _settings: tuple[str, ...] = ()
+    """The arguments that are kept as attributes, and that a config holds as they are."""
 
     def __init__(self, *, format_version: int = FORMAT_VERSION, **kwargs: Any) -> None:
         if keras.backend.backend() != "tensorflow":
@@ -38,14 +37,12 @@ class GraftLayer(keras.layers.Layer):
         self.supports_jit = not must_stay_on_cpu()
         self.format_version = format_version
 
-    @tf.autograph.experimental.do_not_convert
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if self._takes_trees and self.format_version > 1:
-            check_calling_model()
-        return super().__call__(*args, **kwargs)
+    def build(self, input_shape: Any) -> None:
+        self.compute_output_shape(input_shape)
 
     def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "format_version": self.format_version}
+        settings = {name: getattr(self, name) for name in ("format_version", *self._settings)}
+        return {**super().get_config(), **settings}
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Any:

@@ -6,14 +6,9 @@ import keras
 import tensorflow as tf
 
 from tf_graft.layers.base import GraftLayer, Shape, serializable
-from tf_graft.layers.masks import (
-    leading_axes,
-    mask_pair,
-    mask_rule,
-    output_mask,
-    stretched,
-)
+from tf_graft.layers.masks import mask_pair, mask_rule, output_mask, stretched
 from tf_graft.ops.multiply import check_factor_types, multiply
+from tf_graft.ops.tree_input import leading_axes
 
 
 @serializable
@@ -29,9 +24,6 @@ class BroadcastMultiply(GraftLayer):
     >>> tf_graft.layers.BroadcastMultiply()([x, gate]).shape
     (None, None, 8)
     """
-
-    def build(self, input_shape: Any) -> None:
-        self.compute_output_shape(input_shape)
 
     def call(self, inputs: Any) -> tf.Tensor:
         return multiply(*self._pair(inputs, "[x, y]"))

@@ -7,6 +7,7 @@ import keras
 import tensorflow as tf
 
 from tf_graft.layers.base import Shape, serializable
+from tf_graft.ops.forest import FOREST_TYPES, forest_shapes
 
 Rule: TypeAlias = Callable[..., Any]
 
@@ -14,12 +15,6 @@ Rule: TypeAlias = Callable[..., Any]
 def mask_pair(mask: Any) -> tuple[Any, Any]:
     """The masks of a layer's two inputs. A lone mask belongs to the first."""
     return (mask[0], mask[1]) if isinstance(mask, Sequence) else (mask, None)
-
-
-def leading_axes(mask: Any, rank: int) -> Any:
-    while len(mask.shape) > rank:
-        mask = tf.reduce_any(mask, -1)
-    return mask
 
 
 def stretched(mask: tf.Tensor | None, shape: tf.Tensor) -> tf.Tensor:
@@ -67,6 +62,15 @@ class OutputMask(keras.Operation):
 
 def output_mask(rule: str, shape: Shape, inputs: Any, mask: Any, **settings: Any) -> Any:
     return OutputMask(rule, shape, settings)(inputs, mask)
+
+
+def shapes_of(inputs: Any) -> Any:
+    return keras.tree.map_structure(lambda each: tuple(each.shape), inputs)
+
+
+def forest_spec(padded: Shape) -> dict[str, keras.KerasTensor]:
+    shapes = forest_shapes(padded)
+    return {key: keras.KerasTensor(shapes[key], kind.name) for key, kind in FOREST_TYPES.items()}
 
 
 def spec_like(other: keras.KerasTensor, shape: Shape, dtype: str) -> keras.KerasTensor:

@@ -6,17 +6,20 @@ import keras
 import tensorflow as tf
 
 from tf_graft.layers.base import Shape
-from tf_graft.layers.masks import mask_rule, output_mask, same_spec, spec_like
-from tf_graft.layers.tree_layer import TreeLayer, shapes_of, visible_nodes
+from tf_graft.layers.masks import mask_rule, output_mask, same_spec, shapes_of, spec_like, stretched
+from tf_graft.layers.tree_layer import TreeLayer, trees_of
 from tf_graft.ops.forest import is_forest
-from tf_graft.ops.tree_input import flat_rows, like_nodes, real_nodes
+from tf_graft.ops.tree_input import TreeInput, flat_rows, like_nodes
 
 
 class NodeLayer(TreeLayer):
-    """A tree layer that gives each node a row. Subclasses define `_compute` and `_row_shape`."""
+    """A tree layer that gives each node a row.
 
-    def __init__(self, *, return_tree: bool, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
+    Subclasses define `_compute`, and `_row_shape` unless a row keeps its shape.
+    """
+
+    def __init__(self, tree_format: str, return_tree: bool, **kwargs: Any) -> None:
+        super().__init__(tree_format, **kwargs)
         self.return_tree = bool(return_tree)
         if self.return_tree and self.activity_regularizer is not None:
             raise ValueError(
@@ -24,51 +27,60 @@ class NodeLayer(TreeLayer):
                 "Follow this layer with PerNode(keras.layers.ActivityRegularization(...)) instead."
             )
 
-    def _compute(self, nodes: Any, tree: Any, mask: Any) -> tf.Tensor | tf.RaggedTensor:
-        raise NotImplementedError
-
-    def _row_shape(self, features: int) -> Shape:
-        """The shape of one node's output."""
-        raise NotImplementedError
-
     def call(self, inputs: Any, mask: Any = None) -> Any:
-        nodes, tree = self._nodes_and_tree(inputs)
-        output = self._compute(nodes, tree, self._node_mask(inputs, mask))
-        return [output, tree] if self.return_tree else output
+        return self._with_tree(self._compute(*self._nodes_and_trees(inputs, mask)), inputs[-1])
 
     def compute_mask(self, inputs: Any, previous_mask: Any = None) -> Any:
-        if is_forest(inputs[1]):
+        if is_forest(inputs[-1]):
             return None
-        shapes = shapes_of(inputs)
-        shape = self._output_shape(shapes)[:-1]
-        repeats = shape[-1] if len(shape) > len(self._split_shape(shapes)[0]) else None
-        mask = output_mask(
-            "tree_conv", shape, inputs, previous_mask, tree_format=self.tree_format, repeats=repeats
-        )
-        return [mask, None] if self.return_tree else mask
+        return self._with_tree(self._padded_mask(inputs, previous_mask), None)
 
     def compute_output_shape(self, input_shape: Any) -> Any:
-        shape = self._output_shape(input_shape)
-        return [shape, input_shape[1]] if self.return_tree else shape
+        return self._with_tree(self._output_shape(input_shape), input_shape[-1])
 
     def compute_output_spec(self, inputs: Any, mask: Any = None, training: Any = None) -> Any:
-        nodes, tree = self._nodes_and_tree(inputs)
-        output = spec_like(nodes, self._output_shape(shapes_of(inputs)), self.compute_dtype)
-        return [output, keras.tree.map_structure(same_spec, tree)] if self.return_tree else output
+        shape = self._output_shape(shapes_of(inputs))
+        _, tree = self._nodes_and_tree([inputs[0], inputs[-1]])
+        output = spec_like(tree, shape, self.compute_dtype)
+        return self._with_tree(output, keras.tree.map_structure(same_spec, tree))
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "return_tree": self.return_tree}
 
+    def _compute(self, nodes: Any, trees: TreeInput) -> tf.Tensor | tf.RaggedTensor:
+        raise NotImplementedError
+
+    def _row_shape(self, input_shape: Any) -> Shape:
+        """The shape of one node's output."""
+        return self._split_shape(input_shape)[1]
+
     def _output_shape(self, input_shape: Any) -> Shape:
-        return self._split_shape(input_shape)[0] + self._row_shape(self._features(input_shape))
+        return self._split_shape(input_shape)[0] + self._row_shape(input_shape)
+
+    def _padded_mask(self, inputs: Any, mask: Any) -> Any:
+        """Keras expects a mask to have every axis but the last."""
+        shapes, settings = shapes_of(inputs), {"tree_format": self.tree_format}
+        (nodes, given), row = self._split_shape(shapes), self._row_shape(shapes)
+        if len(row) == len(given):
+            return output_mask("same_shape", nodes + row[:-1], inputs, mask, **settings)
+        return output_mask("tree_conv", nodes + row[:-1], inputs, mask, **settings, repeats=row[0])
+
+    def _with_tree(self, output: Any, tree: Any) -> Any:
+        return [output, tree] if self.return_tree else output
 
 
-# Saved models know the rule by the name of the first layer that had it.
+@mask_rule("same_shape")
+def _real_entries(inputs: Any, mask: Any, tree_format: str) -> Any:
+    real = flat_rows("mask", trees_of(inputs, mask, tree_format).real_nodes(inputs[0]))
+    rows = flat_rows("nodes", inputs[0])
+    axes = max(rows.shape.rank - 1, real.shape.rank)
+    return like_nodes(inputs[0], stretched(real, tf.shape(rows)[:axes]))
+
+
+# Saved models know the rule by this name, and those of 0.1.0 and 0.2.0 may give it no repeats.
 @mask_rule("tree_conv")
-def _real_nodes(inputs: Any, mask: Any, tree_format: str, repeats: int | None) -> Any:
-    nodes, tree = inputs
-    real = real_nodes(nodes, tree, tree_format, visible_nodes(tree, mask, tree_format))
+def _repeated_real_nodes(inputs: Any, mask: Any, tree_format: str, repeats: int | None) -> Any:
+    real = trees_of(inputs, mask, tree_format).real_nodes(inputs[0])
     if repeats is None:
         return real
-    # Keras expects a mask to have every axis but the last.
-    return like_nodes(nodes, tf.repeat(flat_rows("mask", real)[..., None], repeats, -1))
+    return like_nodes(inputs[0], tf.repeat(flat_rows("mask", real)[..., None], repeats, -1))

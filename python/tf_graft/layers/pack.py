@@ -7,10 +7,17 @@ import keras
 import tensorflow as tf
 
 from tf_graft.layers.base import GraftLayer, Shape, serializable
-from tf_graft.layers.masks import mask_pair, mask_rule, output_mask, stretched
-from tf_graft.layers.tree_layer import TreeLayer, joined_masks, shapes_of
+from tf_graft.layers.masks import (
+    forest_spec,
+    mask_pair,
+    mask_rule,
+    output_mask,
+    shapes_of,
+    stretched,
+)
+from tf_graft.layers.tree_layer import TreeLayer, trees_of
 from tf_graft.ops.arguments import check_index_dtype
-from tf_graft.ops.forest import FOREST_TYPES, check_forest, is_forest
+from tf_graft.ops.forest import check_forest, forest_shapes, is_forest, padded_shape
 from tf_graft.ops.pack import check_not_packed, pack, unpack
 from tf_graft.private_api import carry_logits
 
@@ -49,32 +56,22 @@ class Pack(TreeLayer):
         # Moving rows needs no cast, and mixed precision would round ids and large features.
         self.autocast = False
 
-    def build(self, input_shape: Any) -> None:
-        self.compute_output_shape(input_shape)
-
     def call(self, inputs: Any, mask: Any = None) -> list[Any]:
-        values, tree = self._values_and_tree(inputs)
-        *masks, tree_mask = mask if isinstance(mask, Sequence) else (mask, None)
-        visible = joined_masks(tree, masks, tree_mask, self.tree_format)
-        packed, forest = pack(values, tree, self.tree_format, visible)
+        values, _ = self._values_and_tree(inputs)
+        packed, forest = pack(values, trees_of(inputs, mask, self.tree_format))
         return [*packed, forest]
-
-    def compute_mask(self, inputs: Any, previous_mask: Any = None) -> None:
-        return None
 
     def compute_output_shape(self, input_shape: Any) -> list[Any]:
         values, tree = self._values_and_tree(input_shape)
         nodes, rows = zip(*(self._split_shape([each, tree]) for each in values), strict=True)
-        return [*((None, *row) for row in rows), {"forest": (None,), "layout": (*nodes[0], 0)}]
+        return [*((None, *row) for row in rows), forest_shapes(nodes[0])]
 
     def compute_output_spec(self, inputs: Any, mask: Any = None, training: Any = None) -> list[Any]:
         values, tree = self._values_and_tree(inputs)
         check_index_dtype("tree", tree.dtype)
         *shapes, forest = self.compute_output_shape(shapes_of(inputs))
-        return [
-            *map(keras.KerasTensor, shapes, (each.dtype for each in values)),
-            {key: keras.KerasTensor(forest[key], kind.name) for key, kind in FOREST_TYPES.items()},
-        ]
+        packed = map(keras.KerasTensor, shapes, (each.dtype for each in values))
+        return [*packed, forest_spec(padded_shape(forest))]
 
     def _values_and_tree(self, inputs: Any) -> tuple[list[Any], Any]:
         """Splits tensors, or shapes."""
@@ -93,7 +90,7 @@ class Pack(TreeLayer):
 class Unpack(GraftLayer):
     """Undoes `Pack`: `[M, ...]` becomes `[B, N, ...]`, with a mask of the real nodes.
 
-    Use it for a model's per-node outputs, and before a stock softmax or attention over a tree's
+    Use it for padded outputs, and before a stock softmax or attention over a tree's
     nodes. The padding holds zeros. After a sigmoid or softmax, losses still find the logits.
 
     Call arguments:
@@ -113,9 +110,6 @@ class Unpack(GraftLayer):
         # A float32 head of a mixed-precision model must stay float32.
         self.autocast = False
 
-    def build(self, input_shape: Any) -> None:
-        self.compute_output_shape(input_shape)
-
     def call(self, inputs: Any, mask: Any = None) -> tf.Tensor:
         packed, forest = self._packed_and_forest(inputs)
         return carry_logits(lambda rows: unpack(rows, forest), packed)
@@ -127,7 +121,7 @@ class Unpack(GraftLayer):
 
     def compute_output_shape(self, input_shape: Any) -> Shape:
         packed, forest = self._packed_and_forest(input_shape)
-        return tuple(forest["layout"])[:-1] + tuple(packed)[1:]
+        return padded_shape(forest) + tuple(packed)[1:]
 
     def compute_output_spec(
         self, inputs: Any, mask: Any = None, training: Any = None

@@ -44,6 +44,8 @@ class PositionalEncoding(GraftLayer):
         Vaswani et al. (2017), Attention Is All You Need.
     """
 
+    _settings = ("scale", "base", "variant", "block_size", "embed")
+
     def __init__(
         self,
         scale: float | None = None,
@@ -128,10 +130,6 @@ class PositionalEncoding(GraftLayer):
             )
         elif self.block_size is not None and (shape[-2] or 0) > self.block_size:
             raise ValueError(f"inputs has {shape[-2]} steps, past block_size {self.block_size}")
-
-    def get_config(self) -> dict[str, Any]:
-        names = ("scale", "base", "variant", "block_size", "embed")
-        return {**super().get_config(), **{name: getattr(self, name) for name in names}}
 
 
 def _within_block(inputs: tf.Tensor, start_index: TensorLike, block_size: int) -> TensorLike:

@@ -6,16 +6,11 @@ import keras
 import tensorflow as tf
 
 from tf_graft.layers.base import GraftLayer, Shape, serializable
-from tf_graft.layers.masks import (
-    leading_axes,
-    mask_pair,
-    mask_rule,
-    output_mask,
-    stretched,
-)
+from tf_graft.layers.masks import mask_pair, mask_rule, output_mask, stretched
 from tf_graft.merge_parameter import EVERY_STEP, MergeParameter, op_attributes
 from tf_graft.ops.aligned_steps import align_steps
 from tf_graft.ops.merge import merge
+from tf_graft.ops.tree_input import leading_axes
 
 serializable(MergeParameter)
 
@@ -72,9 +67,6 @@ class SequenceMerge(GraftLayer):
         MergeParameter(copy_dim1=1, copy_dim2=4)
         """
         return cls(MergeParameter.from_prototxt(text, layer), **kwargs)
-
-    def build(self, input_shape: Any) -> None:
-        self.compute_output_shape(input_shape)
 
     def call(self, inputs: Any, mask: Any = None) -> tf.Tensor:
         x1, x2 = self._pair(inputs, "[x1, x2]")

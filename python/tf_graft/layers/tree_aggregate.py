@@ -5,12 +5,13 @@ from typing import Any
 import tensorflow as tf
 
 from tf_graft.layers.base import serializable
-from tf_graft.layers.same_shape_layer import SameShapeLayer
+from tf_graft.layers.node_layer import NodeLayer
 from tf_graft.ops.tree_aggregate import check_aggregation, tree_aggregate
+from tf_graft.ops.tree_input import TreeInput
 
 
 @serializable
-class TreeAggregate(SameShapeLayer):
+class TreeAggregate(NodeLayer):
     """Gives each node the sum or the mean of its relatives' rows, or zeros if it has none.
 
     The node's own row is not included: add or concatenate the output to the input.
@@ -35,6 +36,8 @@ class TreeAggregate(SameShapeLayer):
     (None, 32)
     """
 
+    _settings = ("over", "mode")
+
     def __init__(
         self,
         over: str,
@@ -43,12 +46,9 @@ class TreeAggregate(SameShapeLayer):
         return_tree: bool = False,
         **kwargs: Any,
     ) -> None:
-        super().__init__(tree_format=tree_format, return_tree=return_tree, **kwargs)
+        super().__init__(tree_format, return_tree, **kwargs)
         check_aggregation(over, mode)
         self.over, self.mode = over, mode
 
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "over": self.over, "mode": self.mode}
-
-    def _compute(self, nodes: Any, tree: Any, mask: Any) -> tf.Tensor | tf.RaggedTensor:
-        return tree_aggregate(nodes, tree, self.over, self.mode, self.tree_format, mask=mask)
+    def _compute(self, nodes: Any, trees: TreeInput) -> tf.Tensor | tf.RaggedTensor:
+        return tree_aggregate(nodes, trees, self.over, self.mode)

@@ -7,19 +7,18 @@ import tensorflow as tf
 
 from graft_trees.checks import check_integer
 from tf_graft.layers.base import Shape, serializable
-from tf_graft.layers.masks import spec_like
-from tf_graft.layers.tree_layer import shapes_of
-from tf_graft.layers.weighted_layer import WeightedLayer
+from tf_graft.layers.masks import shapes_of, spec_like
+from tf_graft.layers.tree_layer import TreeLayer
 from tf_graft.ops.arguments import float_tensors
 from tf_graft.ops.multiply import multiply
 from tf_graft.ops.node_rows import only_real_rows, widened
-from tf_graft.ops.tree_input import flat_rows, like_nodes, tree_arguments
+from tf_graft.ops.tree_input import flat_rows, like_nodes
 from tf_graft.ops.tree_pool import tree_pool
 from tf_graft.ops.tree_softmax import tree_softmax
 
 
 @serializable
-class TreeAttentionPool(WeightedLayer):
+class TreeAttentionPool(TreeLayer):
     """A weighted mean of each item's real nodes: `[M, F]` or `[B, N, F]` gives `[B, F]`.
 
         weights = tree_softmax(nodes @ kernel)
@@ -46,6 +45,8 @@ class TreeAttentionPool(WeightedLayer):
     ((None, 16), (None, None, 4))
     """
 
+    _settings = ("num_heads",)
+
     def __init__(
         self,
         num_heads: int = 1,
@@ -56,7 +57,7 @@ class TreeAttentionPool(WeightedLayer):
         **kwargs: Any,
     ) -> None:
         weights = {"kernel": (kernel_initializer, kernel_regularizer, kernel_constraint)}
-        super().__init__(weight_options=weights, tree_format=tree_format, **kwargs)
+        super().__init__(tree_format, weights, **kwargs)
         self.num_heads = check_integer("num_heads", num_heads, 1)
 
     def build(self, input_shape: Any) -> None:
@@ -68,27 +69,22 @@ class TreeAttentionPool(WeightedLayer):
         self.kernel = self._add("kernel", (features, self.num_heads))
 
     def call(self, inputs: Any, mask: Any = None, return_attention_scores: bool = False) -> Any:
-        nodes, tree = self._nodes_and_tree(inputs)
-        mask = self._node_mask(inputs, mask)
+        nodes, trees = self._nodes_and_trees(inputs, mask)
         rows, kernel = float_tensors(nodes=flat_rows("nodes", nodes), kernel=self.kernel)
         features, heads = kernel.shape
         self._check_features(rows.shape[-1])
         # In 16 bits, the weights of a large tree would underflow.
-        rows = only_real_rows(widened(rows), tree_arguments(nodes, tree, self.tree_format, mask))
+        rows = only_real_rows(widened(rows), trees.arguments(nodes))
         scores = like_nodes(nodes, rows @ widened(kernel))
-        weights = flat_rows("weights", tree_softmax(scores, tree, self.tree_format, mask=mask))
+        weights = flat_rows("weights", tree_softmax(scores, trees))
 
         slices = tf.reshape(rows, tf.concat([tf.shape(weights), [features // heads]], 0))
         weighted = tf.reshape(multiply(slices, weights[..., None]), tf.shape(rows))
-        pooled = tree_pool(like_nodes(nodes, weighted), tree, "sum", self.tree_format, mask=mask)
+        pooled = tree_pool(like_nodes(nodes, weighted), trees, "sum")
         pooled, weights = (tf.cast(each, kernel.dtype) for each in (pooled, weights))
         return (pooled, like_nodes(nodes, weights)) if return_attention_scores else pooled
 
-    def compute_mask(self, inputs: Any, previous_mask: Any = None) -> None:
-        return None
-
     def compute_output_shape(self, input_shape: Any) -> Shape:
-        self._check_features(self._features(input_shape))
         return (*self._batch_shape(input_shape), self._features(input_shape))
 
     def compute_output_spec(
@@ -102,10 +98,3 @@ class TreeAttentionPool(WeightedLayer):
         pooled = keras.KerasTensor(self.compute_output_shape(shapes_of(inputs)), self.compute_dtype)
         weights = spec_like(nodes, (*nodes.shape[:-1], self.num_heads), self.compute_dtype)
         return (pooled, weights) if return_attention_scores else pooled
-
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "num_heads": self.num_heads}
-
-    def _check_features(self, features: int | None) -> None:
-        if self.built and features not in (None, self.kernel.shape[0]):
-            raise ValueError(f"nodes must have {self.kernel.shape[0]} features, got {features}")

@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from typing import Any
 
-import keras
 import tensorflow as tf
 
 from tf_graft.layers.base import Shape, serializable
-from tf_graft.layers.masks import mask_rule, output_mask, same_spec, spec_like
+from tf_graft.layers.masks import mask_rule, output_mask, shapes_of
 from tf_graft.layers.node_layer import NodeLayer
-from tf_graft.layers.tree_layer import shapes_of, visible_nodes
+from tf_graft.layers.tree_layer import trees_of
 from tf_graft.ops.forest import check_forest, is_forest
 from tf_graft.ops.tree_broadcast import tree_broadcast
+from tf_graft.ops.tree_input import TreeInput, node_rank
 
 
 @serializable
@@ -42,37 +42,19 @@ class TreeBroadcast(NodeLayer):
     def __init__(
         self, tree_format: str = "parents", return_tree: bool = False, **kwargs: Any
     ) -> None:
-        super().__init__(tree_format=tree_format, return_tree=return_tree, **kwargs)
-
-    def build(self, input_shape: Any) -> None:
-        self._output_shape(input_shape)
+        super().__init__(tree_format, return_tree, **kwargs)
 
     def call(self, inputs: Any, mask: Any = None) -> Any:
         pooled, nodes, tree = self._parts(inputs)
-        visible = _visible_nodes(inputs, mask, self.tree_format)
-        output = tree_broadcast(pooled, tree, self.tree_format, mask=visible, like=nodes)
-        return [output, tree] if self.return_tree else output
+        trees = _trees_of(inputs, mask, self.tree_format)
+        return self._with_tree(tree_broadcast(pooled, trees, like=nodes), tree)
 
-    def compute_mask(self, inputs: Any, previous_mask: Any = None) -> Any:
-        if is_forest(inputs[-1]):
-            return None
-        shapes = shapes_of(inputs)
-        nodes, row = self._node_and_row_shapes(shapes)
+    def _padded_mask(self, inputs: Any, mask: Any) -> Any:
+        nodes, row = self._node_and_row_shapes(shapes_of(inputs))
         # The tree comes first, since the mask is ragged if the first input is.
-        parts = list(inputs[::-1]), previous_mask and list(previous_mask[::-1])
+        parts = list(inputs[::-1]), mask and list(mask[::-1])
         settings = {"tree_format": self.tree_format, "has_row": bool(row)}
-        mask = output_mask("tree_broadcast", nodes + row[:-1], *parts, **settings)
-        return [mask, None] if self.return_tree else mask
-
-    def compute_output_shape(self, input_shape: Any) -> Any:
-        shape = self._output_shape(input_shape)
-        return [shape, input_shape[-1]] if self.return_tree else shape
-
-    def compute_output_spec(self, inputs: Any, mask: Any = None, training: Any = None) -> Any:
-        pooled, _, tree = self._parts(inputs)
-        self._nodes_and_tree([pooled, tree])
-        output = spec_like(tree, self._output_shape(shapes_of(inputs)), self.compute_dtype)
-        return [output, keras.tree.map_structure(same_spec, tree)] if self.return_tree else output
+        return output_mask("tree_broadcast", nodes + row[:-1], *parts, **settings)
 
     def _parts(self, inputs: Any) -> tuple[Any, Any, Any]:
         """Splits tensors, or shapes."""
@@ -88,7 +70,9 @@ class TreeBroadcast(NodeLayer):
             check_forest(tree)
             nodes = (None,)
         elif nodes is None:
-            nodes = (*tree[:-2], None) if self.tree_format == "edges" else tree
+            nodes = (
+                tree if node_rank(len(tree), self.tree_format) == len(tree) else (*tree[:-2], None)
+            )
         axes = len(self._batch_shape([nodes, tree]))
         return self._split_shape([nodes, tree])[0], tuple(pooled)[axes:]
 
@@ -96,18 +80,16 @@ class TreeBroadcast(NodeLayer):
         return sum(self._node_and_row_shapes(input_shape), ())
 
 
-def _visible_nodes(inputs: Any, mask: Any, tree_format: str) -> Any:
-    masks = mask if isinstance(mask, Sequence) else [None] * len(inputs)
-    return visible_nodes(
-        inputs[-1], [masks[1] if len(inputs) == 3 else None, masks[-1]], tree_format
-    )
+def _trees_of(inputs: Any, mask: Any, tree_format: str) -> TreeInput:
+    """The pooled rows' mask says nothing of the nodes."""
+    return trees_of(inputs, mask[1:] if isinstance(mask, Sequence) else None, tree_format)
 
 
 @mask_rule("tree_broadcast")
 def _reached_nodes(inputs: Any, mask: Any, tree_format: str, has_row: bool) -> Any:
     inputs, mask = inputs[::-1], mask and mask[::-1]
-    pooled, *nodes, tree = inputs
-    visible = _visible_nodes(inputs, mask, tree_format)
+    pooled, *nodes, _ = inputs
+    trees = _trees_of(inputs, mask, tree_format)
     # Keras expects a mask to have every axis but the last.
     ones = tf.ones(tf.shape(pooled)[:-1] if has_row else tf.shape(pooled))
-    return tree_broadcast(ones, tree, tree_format, mask=visible, like=next(iter(nodes), None)) > 0
+    return tree_broadcast(ones, trees, like=next(iter(nodes), None)) > 0

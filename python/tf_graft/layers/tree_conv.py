@@ -1,22 +1,26 @@
 """The tree convolution layer."""
 
+import math
+from collections.abc import Callable
 from typing import Any
 
+import keras
 import tensorflow as tf
 
 from graft_trees.checks import check_integer
+from tf_graft.layers.activations import activated_shape, fused_name, unless_fused
 from tf_graft.layers.base import Shape, serializable
-from tf_graft.layers.filter_layer import FilterLayer
 from tf_graft.layers.node_layer import NodeLayer
 from tf_graft.ops.tree_conv import tree_conv
+from tf_graft.ops.tree_input import TreeInput, check_window
 
 
 @serializable
-class TreeConv(FilterLayer, NodeLayer):
+class TreeConv(NodeLayer):
     """Tree convolution: `activation(tree_conv(nodes, tree, kernel) + bias)`.
 
     On padded input the padding gives zeros, also after the bias and the activation, and the output
-    carries a mask of the real nodes. Keras loses such masks easily, so prefer `Pack`.
+    carries a mask of the real nodes. A model with `Pack` is faster, and needs no mask.
 
     Args:
         units: The size U of each node's output, or O if `num_filters` is set.
@@ -50,6 +54,8 @@ class TreeConv(FilterLayer, NodeLayer):
         Language Processing.
     """
 
+    _settings = ("units", "max_depth", "num_filters", "use_bias", "weighting")
+
     def __init__(
         self,
         units: int,
@@ -72,17 +78,10 @@ class TreeConv(FilterLayer, NodeLayer):
             "kernel": (kernel_initializer, kernel_regularizer, kernel_constraint),
             "bias": (bias_initializer, bias_regularizer, bias_constraint),
         }
-        super().__init__(
-            units,
-            max_depth,
-            use_bias,
-            weighting,
-            activation=activation,
-            weight_options=weights,
-            tree_format=tree_format,
-            return_tree=return_tree,
-            **kwargs,
-        )
+        super().__init__(tree_format, return_tree, weight_options=weights, **kwargs)
+        self.units, self.use_bias = check_integer("units", units, 1), use_bias
+        self.max_depth, self.weighting = check_window(max_depth, weighting).values()
+        self.activation = keras.activations.get(activation)
         self.num_filters = num_filters
         self._units_shape: tuple[int, ...] = (self.units,)
         if num_filters is not None:
@@ -90,24 +89,27 @@ class TreeConv(FilterLayer, NodeLayer):
             self._units_shape += (self.num_filters,)
 
     def build(self, input_shape: Any) -> None:
-        self._build_filter(self._features(input_shape), self._units_shape)
+        shape = self._features(input_shape), 3, *self._units_shape
+        self.kernel = self._add("kernel", shape, initializer=as_matrix(self.kernel_initializer))
+        self.bias = self._add("bias", self._units_shape) if self.use_bias else None
 
     def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "num_filters": self.num_filters}
+        return {**super().get_config(), "activation": keras.activations.serialize(self.activation)}
 
-    def _compute(self, nodes: Any, tree: Any, mask: Any) -> tf.Tensor | tf.RaggedTensor:
-        output = tree_conv(
-            nodes,
-            tree,
-            self.kernel,
-            **self._convolution_arguments(),
-            mask=mask,
-            bias=self.bias,
-            activation=self._fused_activation(),
-        )
-        return self._finish(output, nodes, tree, mask)
+    def _compute(self, nodes: Any, trees: TreeInput) -> tf.Tensor | tf.RaggedTensor:
+        window, fused = (self.max_depth, self.weighting), fused_name(self.activation)
+        output = tree_conv(nodes, trees, self.kernel, *window, bias=self.bias, activation=fused)
+        return unless_fused(self.activation, output, nodes, trees)
 
-    def _row_shape(self, features: int) -> Shape:
-        if self.built and features != self.kernel.shape[0]:
-            raise ValueError(f"nodes must have {self.kernel.shape[0]} features, got {features}")
-        return self._activated_shape(self._units_shape)
+    def _row_shape(self, input_shape: Any) -> Shape:
+        self._features(input_shape)
+        return activated_shape(self.activation, self._units_shape)
+
+
+def as_matrix(initializer: Any) -> Callable[..., tf.Tensor]:
+    """On a filter's own shape, Keras would take F for a spatial axis and start far too small."""
+
+    def initialize(shape: tuple[int, ...], dtype: str | None = None) -> tf.Tensor:
+        return tf.reshape(initializer((3 * shape[0], math.prod(shape[2:])), dtype=dtype), shape)
+
+    return initialize

@@ -6,16 +6,19 @@ import keras
 import tensorflow as tf
 
 from graft_trees.checks import check_integer
+from tf_graft.layers.activations import activated_shape, where_real
 from tf_graft.layers.base import Shape, serializable
-from tf_graft.layers.filter_layer import FilterLayer
-from tf_graft.layers.tree_layer import PAIRING, shapes_of
+from tf_graft.layers.masks import shapes_of
+from tf_graft.layers.tree_conv import as_matrix
+from tf_graft.layers.tree_layer import PAIRING, TreeLayer, trees_of
 from tf_graft.ops.arguments import check_index_dtype
 from tf_graft.ops.tree_encode import tree_encode
+from tf_graft.ops.tree_input import check_window
 from tf_graft.private_api import carry_logits, keras_mask
 
 
 @serializable
-class TreeEncoder(FilterLayer):
+class TreeEncoder(TreeLayer):
     """`Embedding`, `TreeConv` and max `TreePool` in one op, which is many times faster.
 
     The bias and the activation come after the maximum; for an increasing activation that changes
@@ -47,6 +50,7 @@ class TreeEncoder(FilterLayer):
     """
 
     _input_names = "[labels, tree]"
+    _settings = ("vocabulary_size", "embedding_dim", "units", "max_depth", "use_bias", "weighting")
 
     def __init__(
         self,
@@ -74,16 +78,10 @@ class TreeEncoder(FilterLayer):
             "kernel": (kernel_initializer, kernel_regularizer, kernel_constraint),
             "bias": (bias_initializer, bias_regularizer, bias_constraint),
         }
-        super().__init__(
-            units,
-            max_depth,
-            use_bias,
-            weighting,
-            activation=activation,
-            weight_options=weights,
-            tree_format=tree_format,
-            **kwargs,
-        )
+        super().__init__(tree_format, weights, **kwargs)
+        self.units, self.use_bias = check_integer("units", units, 1), use_bias
+        self.max_depth, self.weighting = check_window(max_depth, weighting).values()
+        self.activation = keras.activations.get(activation)
         self.vocabulary_size = check_integer("vocabulary_size", vocabulary_size, 1)
         self.embedding_dim = check_integer("embedding_dim", embedding_dim, 1)
 
@@ -92,14 +90,16 @@ class TreeEncoder(FilterLayer):
         # Mixed precision would cast the whole vocabulary each step, and make its gradient dense.
         shape = (self.vocabulary_size, self.embedding_dim)
         self.embeddings = self._add("embeddings", shape, autocast=False)
-        self._build_filter(self.embedding_dim, (self.units,), autocast=False)
+        filters, start = (self.embedding_dim, 3, self.units), as_matrix(self.kernel_initializer)
+        self.kernel = self._add("kernel", filters, initializer=start, autocast=False)
+        self.bias = self._add("bias", (self.units,), autocast=False) if self.use_bias else None
 
     def call(self, inputs: Any, mask: Any = None) -> tf.Tensor:
         pooled, winners = self._encode(inputs, mask)
         if self.bias is not None:
             pooled += self.bias
         if self.bias is not None or self.activation is not keras.activations.linear:
-            pooled = self._activate(pooled, winners[..., :1] >= 0)
+            pooled = where_real(self.activation, pooled, winners[..., :1] >= 0)
         return carry_logits(lambda each: tf.cast(each, self.compute_dtype), pooled)
 
     def winners(self, inputs: Any, mask: Any = None) -> tf.Tensor:
@@ -122,16 +122,13 @@ class TreeEncoder(FilterLayer):
             mask = [keras_mask(each) for each in inputs]
         return self._encode(inputs, mask)[1]
 
-    def compute_mask(self, inputs: Any, previous_mask: Any = None) -> None:
-        return None
-
     def compute_output_shape(self, input_shape: Any) -> Shape:
         nodes, row = self._split_shape(input_shape)
         if row:
             raise ValueError(
                 f"labels must have one integer for each node, got shape {nodes + row}. {PAIRING}"
             )
-        return self._batch_shape(input_shape) + self._activated_shape((self.units,))
+        return self._batch_shape(input_shape) + activated_shape(self.activation, (self.units,))
 
     def compute_output_spec(
         self, inputs: Any, mask: Any = None, training: Any = None
@@ -142,17 +139,10 @@ class TreeEncoder(FilterLayer):
         return keras.KerasTensor(shape, self.compute_dtype)
 
     def get_config(self) -> dict[str, Any]:
-        sizes = {"vocabulary_size": self.vocabulary_size, "embedding_dim": self.embedding_dim}
-        return {**super().get_config(), **sizes}
+        return {**super().get_config(), "activation": keras.activations.serialize(self.activation)}
 
     def _encode(self, inputs: Any, mask: Any) -> tuple[tf.Tensor, tf.Tensor]:
-        labels, tree = self._pair(inputs, self._input_names)
-        return tree_encode(
-            labels,
-            tree,
-            self.embeddings,
-            self.kernel,
-            **self._convolution_arguments(),
-            mask=self._node_mask(inputs, mask),
-            return_winners=True,
-        )
+        labels, _ = self._pair(inputs, self._input_names)
+        trees = trees_of(inputs, mask, self.tree_format)
+        weights, window = (self.embeddings, self.kernel), (self.max_depth, self.weighting)
+        return tree_encode(labels, trees, *weights, *window, return_winners=True)

@@ -1,57 +1,82 @@
-"""What the tree layers share: the tree input, and its masks."""
+"""What the tree layers share: their inputs, and the options of their weights."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import keras
+import tensorflow as tf
 
 from tf_graft.layers.base import GraftLayer, Shape
-from tf_graft.layers.masks import leading_axes, mask_pair
+from tf_graft.layers.model_check import check_calling_model
 from tf_graft.ops.arguments import check_index_dtype
-from tf_graft.ops.forest import check_forest, is_forest
-from tf_graft.ops.tree_input import check_tree_format
+from tf_graft.ops.forest import check_forest, is_forest, padded_shape
+from tf_graft.ops.tree_input import TreeInput, check_tree_format, node_rank
 
 PAIRING = "Packed nodes go with the forest from Pack, and padded ones with parents or edges."
 
-
-def shapes_of(inputs: Any) -> Any:
-    return keras.tree.map_structure(lambda each: tuple(each.shape), inputs)
-
-
-def joined_masks(tree: Any, masks: Sequence[Any], tree_mask: Any, tree_format: str) -> Any:
-    """Joins the masks of per-node tensors, and of the tree, into one for the nodes, or `None`."""
-    edges = tree_format == "edges"
-    joined = None if edges else tree_mask
-    for mask in masks:
-        if mask is not None:
-            mask = leading_axes(mask, len(tree.shape) - edges)
-            joined = mask if joined is None else mask & joined
-    return joined
+_WEIGHT_OPTIONS = {
+    "initializer": keras.initializers,
+    "regularizer": keras.regularizers,
+    "constraint": keras.constraints,
+}
 
 
-def visible_nodes(tree: Any, mask: Any, tree_format: str) -> Any:
-    """Joins the masks of `[nodes, tree]`."""
-    nodes_mask, tree_mask = mask_pair(mask)
-    if is_forest(tree):
-        return None if nodes_mask is None else leading_axes(nodes_mask, 1)
-    return joined_masks(tree, [nodes_mask], tree_mask, tree_format)
+def trees_of(inputs: Sequence[Any], mask: Any, tree_format: str) -> TreeInput:
+    """The last of a layer's inputs, with all their masks. A lone mask belongs to the first."""
+    masks = mask if isinstance(mask, Sequence) else (mask, None)
+    return TreeInput.with_keras_masks(inputs[-1], tree_format, masks)
 
 
 class TreeLayer(GraftLayer):
-    """A layer that is called on `[nodes, tree]`. The tree may be a forest."""
+    """A layer that is called on `[nodes, tree]`. The tree may be a forest.
+
+    Args:
+        tree_format: `"parents"` or `"edges"`.
+        weight_options: For each weight's name, its initializer, regularizer and constraint.
+    """
 
     _input_names = "[nodes, tree]"
-    _takes_trees = True
 
-    def __init__(self, tree_format: str, **kwargs: Any) -> None:
+    def __init__(
+        self, tree_format: str, weight_options: dict[str, Any] | None = None, **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
         self.tree_format = check_tree_format(tree_format)
+        self._weight_names = tuple(weight_options or ())
+        for weight, values in (weight_options or {}).items():
+            for (option, module), value in zip(_WEIGHT_OPTIONS.items(), values, strict=True):
+                setattr(self, f"{weight}_{option}", module.get(value))
+
+    @tf.autograph.experimental.do_not_convert
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if self.format_version > 1:
+            check_calling_model()
+        return super().__call__(*args, **kwargs)
+
+    def compute_mask(self, inputs: Any, previous_mask: Any = None) -> Any:
+        return None
+
+    def get_config(self) -> dict[str, Any]:
+        options = {
+            f"{weight}_{option}": module.serialize(getattr(self, f"{weight}_{option}"))
+            for weight in self._weight_names
+            for option, module in _WEIGHT_OPTIONS.items()
+        }
+        return {**super().get_config(), **options, "tree_format": self.tree_format}
+
+    def _add(self, name: str, /, shape: tuple[int, ...], **overrides: Any) -> keras.Variable:
+        options = {option: getattr(self, f"{name}_{option}") for option in _WEIGHT_OPTIONS}
+        return self.add_weight(shape=shape, **({"name": name} | options | overrides))
 
     def _nodes_and_tree(self, inputs: Any) -> tuple[Any, Any]:
         nodes, tree = self._pair(inputs, self._input_names)
         if not is_forest(tree):
             check_index_dtype("tree", tree.dtype)
         return nodes, tree
+
+    def _nodes_and_trees(self, inputs: Any, mask: Any) -> tuple[Any, TreeInput]:
+        """The inputs of a real call, as the tree functions take them."""
+        return self._nodes_and_tree(inputs)[0], trees_of(inputs, mask, self.tree_format)
 
     def _split_shape(self, input_shape: Any) -> tuple[Shape, Shape]:
         """Returns the axes of the first input that count nodes, and the rest."""
@@ -64,9 +89,9 @@ class TreeLayer(GraftLayer):
             if not nodes:
                 raise ValueError("Packed nodes must have shape [M, ...], got a scalar")
             return nodes[:1], nodes[1:]
-        axes = len(tree) - (self.tree_format == "edges")
+        axes = node_rank(len(tree), self.tree_format)
         if axes not in (1, 2) or len(nodes) < axes:
-            expected = "[B, E, 2]" if self.tree_format == "edges" else "[B, N]"
+            expected = "[B, E, 2]" if axes < len(tree) else "[B, N]"
             raise ValueError(
                 f"With tree_format={self.tree_format!r}, {self._input_names} must have shapes like "
                 f"[B, N, ...] and {expected}, or both lack the batch axis; got {nodes} and "
@@ -77,19 +102,21 @@ class TreeLayer(GraftLayer):
     def _batch_shape(self, input_shape: Any) -> Shape:
         """`(B,)`, or `()` without a batch axis."""
         nodes, tree = self._split_shape(input_shape)[0], input_shape[1]
-        return tuple(tree["layout"])[:-2] if is_forest(tree) else nodes[:-1]
+        return (padded_shape(tree) if is_forest(tree) else nodes)[:-1]
 
     def _features(self, input_shape: Any) -> int:
+        """The width of the nodes, which must stay what it was when the layer was built."""
         nodes, row = self._split_shape(input_shape)
         if len(row) != 1 or row[0] is None:
             raise ValueError(
                 f"nodes must end in one axis of features, of known size; got shape {nodes + row}. "
                 f"{PAIRING} With tf.ragged.constant, pass ragged_rank=1."
             )
+        if not self.built:
+            self._channels = row[0]
+        self._check_features(row[0])
         return row[0]
 
-    def _node_mask(self, inputs: Any, mask: Any) -> Any:
-        return visible_nodes(inputs[1], mask, self.tree_format)
-
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "tree_format": self.tree_format}
+    def _check_features(self, features: int | None) -> None:
+        if features not in (None, self._channels):
+            raise ValueError(f"nodes must have {self._channels} features, got {features}")

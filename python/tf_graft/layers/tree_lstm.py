@@ -7,12 +7,12 @@ import tensorflow as tf
 from graft_trees.checks import check_integer
 from tf_graft.layers.base import Shape, serializable
 from tf_graft.layers.node_layer import NodeLayer
-from tf_graft.layers.weighted_layer import WeightedLayer
+from tf_graft.ops.tree_input import TreeInput
 from tf_graft.ops.tree_lstm import check_variant, tree_lstm
 
 
 @serializable
-class TreeLSTM(WeightedLayer, NodeLayer):
+class TreeLSTM(NodeLayer):
     """An LSTM that runs from the leaves to the roots, so that each node's h sums up its subtree.
 
     Follow it with `TreePool("root")` for a row for each tree. The weights are `kernel`,
@@ -41,6 +41,8 @@ class TreeLSTM(WeightedLayer, NodeLayer):
     (None, 32)
     """
 
+    _settings = ("units", "variant", "use_bias", "unit_forget_bias")
+
     def __init__(
         self,
         units: int,
@@ -65,9 +67,7 @@ class TreeLSTM(WeightedLayer, NodeLayer):
             "recurrent": (recurrent_initializer, recurrent_regularizer, recurrent_constraint),
             "bias": (bias_initializer, bias_regularizer, bias_constraint),
         }
-        super().__init__(
-            weight_options=weights, tree_format=tree_format, return_tree=return_tree, **kwargs
-        )
+        super().__init__(tree_format, return_tree, weight_options=weights, **kwargs)
         self.units, self.variant = check_integer("units", units, 1), check_variant(variant)
         self.use_bias, self.unit_forget_bias = use_bias, unit_forget_bias
 
@@ -79,21 +79,14 @@ class TreeLSTM(WeightedLayer, NodeLayer):
         start = {"initializer": self._remembering_bias} if self.unit_forget_bias else {}
         self.bias = self._add("bias", (4 * units,), **start) if self.use_bias else None
 
-    def get_config(self) -> dict[str, Any]:
-        names = "units", "variant", "use_bias", "unit_forget_bias"
-        return {**super().get_config(), **{name: getattr(self, name) for name in names}}
-
     def _remembering_bias(self, shape: tuple[int, ...], dtype: str | None = None) -> tf.Tensor:
         before, after = (self.bias_initializer((n * self.units,), dtype=dtype) for n in (1, 2))
         return tf.concat([before, tf.ones_like(before), after], 0)
 
-    def _compute(self, nodes: Any, tree: Any, mask: Any) -> tf.Tensor | tf.RaggedTensor:
+    def _compute(self, nodes: Any, trees: TreeInput) -> tf.Tensor | tf.RaggedTensor:
         weights = self.kernel, self.recurrent_kernel, self.bias
-        return tree_lstm(
-            nodes, tree, *weights, self.variant, tree_format=self.tree_format, mask=mask
-        )
+        return tree_lstm(nodes, trees, *weights, self.variant)
 
-    def _row_shape(self, features: int) -> Shape:
-        if self.built and features != self.kernel.shape[0]:
-            raise ValueError(f"nodes must have {self.kernel.shape[0]} features, got {features}")
+    def _row_shape(self, input_shape: Any) -> Shape:
+        self._features(input_shape)
         return (self.units,)

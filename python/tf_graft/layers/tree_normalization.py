@@ -2,16 +2,18 @@
 
 from typing import Any
 
+import keras
 import tensorflow as tf
 
-from tf_graft.layers.activated_layer import ActivatedLayer
+from tf_graft.layers.activations import activated_shape, fused_name, unless_fused
 from tf_graft.layers.base import Shape, serializable
 from tf_graft.layers.node_layer import NodeLayer
+from tf_graft.ops.tree_input import TreeInput
 from tf_graft.ops.tree_normalize import check_epsilon, check_scope, tree_normalize
 
 
 @serializable
-class TreeNormalization(ActivatedLayer, NodeLayer):
+class TreeNormalization(NodeLayer):
     """Normalisation: `activation((x - mean) / sqrt(variance + epsilon) * gamma + beta)`.
 
     On padded input the padding gives zeros, and the output carries a mask of the real nodes.
@@ -40,6 +42,8 @@ class TreeNormalization(ActivatedLayer, NodeLayer):
     (None, 16)
     """
 
+    _settings = ("scope", "epsilon", "center", "scale")
+
     def __init__(
         self,
         scope: str = "node",
@@ -61,40 +65,23 @@ class TreeNormalization(ActivatedLayer, NodeLayer):
             "gamma": (gamma_initializer, gamma_regularizer, gamma_constraint),
             "beta": (beta_initializer, beta_regularizer, beta_constraint),
         }
-        super().__init__(
-            activation=activation,
-            weight_options=weights,
-            tree_format=tree_format,
-            return_tree=return_tree,
-            **kwargs,
-        )
+        super().__init__(tree_format, return_tree, weight_options=weights, **kwargs)
+        self.activation = keras.activations.get(activation)
         self.scope, self.epsilon = check_scope(scope), check_epsilon(epsilon)
         self.center, self.scale = center, scale
 
     def build(self, input_shape: Any) -> None:
-        self._channels = self._features(input_shape)
-        self.gamma = self._add("gamma", (self._channels,)) if self.scale else None
-        self.beta = self._add("beta", (self._channels,)) if self.center else None
+        shape = (self._features(input_shape),)
+        self.gamma = self._add("gamma", shape) if self.scale else None
+        self.beta = self._add("beta", shape) if self.center else None
 
     def get_config(self) -> dict[str, Any]:
-        settings = {name: getattr(self, name) for name in ("scope", "epsilon", "center", "scale")}
-        return {**super().get_config(), **settings}
+        return {**super().get_config(), "activation": keras.activations.serialize(self.activation)}
 
-    def _compute(self, nodes: Any, tree: Any, mask: Any) -> tf.Tensor | tf.RaggedTensor:
-        output = tree_normalize(
-            nodes,
-            tree,
-            self.gamma,
-            self.beta,
-            self.scope,
-            self.epsilon,
-            self._fused_activation(),
-            self.tree_format,
-            mask=mask,
-        )
-        return self._finish(output, nodes, tree, mask)
+    def _compute(self, nodes: Any, trees: TreeInput) -> tf.Tensor | tf.RaggedTensor:
+        settings = self.scope, self.epsilon, fused_name(self.activation)
+        output = tree_normalize(nodes, trees, self.gamma, self.beta, *settings)
+        return unless_fused(self.activation, output, nodes, trees)
 
-    def _row_shape(self, features: int) -> Shape:
-        if self.built and features != self._channels:
-            raise ValueError(f"nodes must have {self._channels} features, got {features}")
-        return self._activated_shape((features,))
+    def _row_shape(self, input_shape: Any) -> Shape:
+        return activated_shape(self.activation, (self._features(input_shape),))

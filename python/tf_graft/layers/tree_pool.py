@@ -6,7 +6,8 @@ import keras
 import tensorflow as tf
 
 from tf_graft.layers.base import Shape, serializable
-from tf_graft.layers.tree_layer import TreeLayer, shapes_of
+from tf_graft.layers.masks import shapes_of
+from tf_graft.layers.tree_layer import TreeLayer
 from tf_graft.ops.tree_pool import check_mode, tree_pool
 
 
@@ -30,20 +31,14 @@ class TreePool(TreeLayer):
     (None, 16)
     """
 
+    _settings = ("mode",)
+
     def __init__(self, mode: str = "max", tree_format: str = "parents", **kwargs: Any) -> None:
         super().__init__(tree_format, **kwargs)
         self.mode = check_mode(mode)
 
-    def build(self, input_shape: Any) -> None:
-        self._split_shape(input_shape)
-
     def call(self, inputs: Any, mask: Any = None) -> tf.Tensor:
-        nodes, tree = self._nodes_and_tree(inputs)
-        mask = self._node_mask(inputs, mask)
-        return tree_pool(nodes, tree, self.mode, self.tree_format, mask=mask)
-
-    def compute_mask(self, inputs: Any, previous_mask: Any = None) -> None:
-        return None
+        return tree_pool(*self._nodes_and_trees(inputs, mask), self.mode)
 
     def compute_output_shape(self, input_shape: Any) -> Shape:
         return self._batch_shape(input_shape) + self._split_shape(input_shape)[1]
@@ -53,6 +48,3 @@ class TreePool(TreeLayer):
     ) -> keras.KerasTensor:
         shapes = shapes_of(self._nodes_and_tree(inputs))
         return keras.KerasTensor(self.compute_output_shape(shapes), self.compute_dtype)
-
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "mode": self.mode}

@@ -35,12 +35,11 @@ class TreePositions(GraftLayer):
     (None, 16)
     """
 
+    _settings = ("kind",)
+
     def __init__(self, kind: str, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.kind = check_choice("kind", kind, KINDS)
-
-    def build(self, input_shape: Any) -> None:
-        self.compute_output_shape(input_shape)
 
     def call(self, inputs: Any) -> tf.Tensor:
         return tree_positions(_forest_in(inputs), self.kind)
@@ -54,9 +53,6 @@ class TreePositions(GraftLayer):
 
     def compute_output_spec(self, inputs: Any, training: Any = None) -> keras.KerasTensor:
         return keras.KerasTensor(self.compute_output_shape(inputs), "int32")
-
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "kind": self.kind}
 
 
 def _forest_in(inputs: Any) -> Any:

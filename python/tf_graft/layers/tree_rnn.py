@@ -11,7 +11,7 @@ from tf_graft.layers.inner_layers import deserialize_inner, serialize_inner
 from tf_graft.layers.node_layer import NodeLayer
 from tf_graft.ops.arguments import float_tensors
 from tf_graft.ops.levels import Level, level_order, sweep
-from tf_graft.ops.tree_input import flat_rows, like_nodes, tree_arguments
+from tf_graft.ops.tree_input import flat_rows, like_nodes
 
 
 @serializable
@@ -42,6 +42,8 @@ class TreeRNN(NodeLayer):
     (None, 32)
     """
 
+    _settings = ("direction",)
+
     def __init__(
         self,
         cell: Any,
@@ -58,22 +60,23 @@ class TreeRNN(NodeLayer):
                 "cell must be a Keras RNN cell, with a state_size, such as keras.layers.GRUCell; "
                 f"got {cell!r}"
             )
-        super().__init__(tree_format=tree_format, return_tree=return_tree, **kwargs)
+        super().__init__(tree_format, return_tree, **kwargs)
         self.cell, self.direction = cell, check_choice("direction", direction, ("up", "down"))
         self.supports_jit = False
         if not self.trainable:
             cell.trainable = False
 
     def build(self, input_shape: Any) -> None:
-        self._channels = self._features(input_shape)
+        features = self._features(input_shape)
         if not self.cell.built:
-            self.cell.build((None, self._channels))
+            self.cell.build((None, features))
 
     def call(self, inputs: Any, mask: Any = None, training: bool | None = None) -> Any:
-        nodes, tree = self._nodes_and_tree(inputs)
-        trees = tree_arguments(nodes, tree, self.tree_format, self._node_mask(inputs, mask))
+        nodes, given = self._nodes_and_trees(inputs, mask)
+        trees = given.arguments(nodes)
         (rows,) = float_tensors(nodes=flat_rows("nodes", nodes))
-        no_outputs = tf.zeros([0, *self._row_shape(rows.shape[-1] or self._channels)], rows.dtype)
+        self._check_features(rows.shape[-1])
+        no_outputs = tf.zeros([0, self._output_size()], rows.dtype)
         structure = self._no_states()
         no_states = keras.tree.flatten(structure)
 
@@ -90,12 +93,10 @@ class TreeRNN(NodeLayer):
         _forget_dropout_masks(self.cell)
         order = level_order(rows, trees)
         output = sweep(step, rows, trees, order, self.direction, no_states, no_outputs)
-        output = like_nodes(nodes, output)
-        return [output, tree] if self.return_tree else output
+        return self._with_tree(like_nodes(nodes, output), inputs[1])
 
     def get_config(self) -> dict[str, Any]:
-        cell = serialize_inner(self.cell)
-        return {**super().get_config(), "cell": cell, "direction": self.direction}
+        return {**super().get_config(), "cell": serialize_inner(self.cell)}
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Any:
@@ -111,11 +112,13 @@ class TreeRNN(NodeLayer):
             )
         return list(states) if keras.tree.is_nested(states) else [states]
 
-    def _row_shape(self, features: int) -> Shape:
-        if self.built and features != self._channels:
-            raise ValueError(f"nodes must have {self._channels} features, got {features}")
+    def _row_shape(self, input_shape: Any) -> Shape:
+        self._features(input_shape)
+        return (self._output_size(),)
+
+    def _output_size(self) -> int:
         first_state = keras.tree.flatten(self.cell.state_size)[0]
-        return (getattr(self.cell, "output_size", None) or first_state,)
+        return getattr(self.cell, "output_size", None) or first_state
 
 
 def _forget_dropout_masks(cell: Any) -> None:

@@ -5,12 +5,13 @@ from typing import Any
 import tensorflow as tf
 
 from tf_graft.layers.base import serializable
-from tf_graft.layers.same_shape_layer import SameShapeLayer
+from tf_graft.layers.node_layer import NodeLayer
+from tf_graft.ops.tree_input import TreeInput
 from tf_graft.ops.tree_softmax import tree_softmax
 
 
 @serializable
-class TreeSoftmax(SameShapeLayer):
+class TreeSoftmax(NodeLayer):
     """A softmax over each batch item's real nodes, for each channel. The padding gets zeros.
 
     Args:
@@ -34,7 +35,7 @@ class TreeSoftmax(SameShapeLayer):
     def __init__(
         self, tree_format: str = "parents", return_tree: bool = False, **kwargs: Any
     ) -> None:
-        super().__init__(tree_format=tree_format, return_tree=return_tree, **kwargs)
+        super().__init__(tree_format, return_tree, **kwargs)
 
-    def _compute(self, nodes: Any, tree: Any, mask: Any) -> tf.Tensor | tf.RaggedTensor:
-        return tree_softmax(nodes, tree, self.tree_format, mask=mask)
+    def _compute(self, nodes: Any, trees: TreeInput) -> tf.Tensor | tf.RaggedTensor:
+        return tree_softmax(nodes, trees)

@@ -7,39 +7,24 @@ import tensorflow as tf
 
 from graft_trees.checks import check_integer
 from tf_graft.layers.base import GraftLayer, Shape, serializable
-from tf_graft.layers.masks import (
-    mask_pair,
-    mask_rule,
-    output_mask,
-    stretched,
-)
+from tf_graft.layers.masks import mask_pair, mask_rule, output_mask, stretched
 from tf_graft.ops.arguments import check_index_dtype
 from tf_graft.ops.tt_pad import tt_pad, tt_unpad
 
 
-class _AxisLayer(GraftLayer):
-    def __init__(self, axis: int, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self.axis = check_integer("axis", axis)
+def _axis_in(shape: Shape, axis: int) -> int:
+    if not -len(shape) <= axis < len(shape):
+        raise ValueError(f"axis is {axis}, which is out of range for shape {tuple(shape)}")
+    return axis % len(shape)
 
-    def build(self, input_shape: Any) -> None:
-        self.compute_output_shape(input_shape)
 
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "axis": self.axis}
-
-    def _axis_in(self, shape: Shape) -> int:
-        if not -len(shape) <= self.axis < len(shape):
-            raise ValueError(f"axis is {self.axis}, which is out of range for shape {tuple(shape)}")
-        return self.axis % len(shape)
-
-    def _resized(self, shape: Shape, size: int | None) -> Shape:
-        axis = self._axis_in(shape)
-        return (*shape[:axis], size, *shape[axis + 1 :])
+def _resized(shape: Shape, axis: int, size: int | None) -> Shape:
+    axis = _axis_in(shape, axis)
+    return (*shape[:axis], size, *shape[axis + 1 :])
 
 
 @serializable
-class TTPad(_AxisLayer):
+class TTPad(GraftLayer):
     """Appends zeros along an axis up to the next multiple of `scale`.
 
     The added steps are masked out, with a new mask if none came in. Padding the last axis, that of
@@ -57,10 +42,13 @@ class TTPad(_AxisLayer):
     (None, 8, 3)
     """
 
+    _settings = ("scale", "axis", "return_length")
+
     def __init__(
         self, scale: int, axis: int = 1, return_length: bool = False, **kwargs: Any
     ) -> None:
-        super().__init__(axis, **kwargs)
+        super().__init__(**kwargs)
+        self.axis = check_integer("axis", axis)
         self.scale = check_integer("scale", scale, 1)
         self.return_length = return_length
 
@@ -72,7 +60,7 @@ class TTPad(_AxisLayer):
         shape, mask = self._padded_shape(inputs.shape), previous_mask
         # The last axis holds features, unless these are ids of shape [B, T].
         are_ids = len(shape) == 2 and tf.as_dtype(inputs.dtype).is_integer
-        axis, rank = self._axis_in(shape), len(shape) - (not are_ids)
+        axis, rank = _axis_in(shape, self.axis), len(shape) - (not are_ids)
         if mask is not None and axis < len(mask.shape):
             rank = len(mask.shape)
         if axis < rank:
@@ -88,16 +76,13 @@ class TTPad(_AxisLayer):
         padded = keras.KerasTensor(self._padded_shape(inputs.shape), inputs.dtype)
         return (padded, keras.KerasTensor((1,), "int64")) if self.return_length else padded
 
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "scale": self.scale, "return_length": self.return_length}
-
     def _padded_shape(self, shape: Shape) -> Shape:
-        size = shape[self._axis_in(shape)]
-        return self._resized(shape, None if size is None else size + -size % self.scale)
+        size = shape[_axis_in(shape, self.axis)]
+        return _resized(shape, self.axis, None if size is None else size + -size % self.scale)
 
 
 @serializable
-class TTUnpad(_AxisLayer):
+class TTUnpad(GraftLayer):
     """Keeps the first `length` entries along an axis, of the tensor and of its mask.
 
     Args:
@@ -113,26 +98,29 @@ class TTUnpad(_AxisLayer):
     TensorShape([2, 5, 3])
     """
 
+    _settings = ("axis",)
+
     def __init__(self, axis: int = 1, **kwargs: Any) -> None:
-        super().__init__(axis, **kwargs)
+        super().__init__(**kwargs)
+        self.axis = check_integer("axis", axis)
 
     def call(self, inputs: Any) -> tf.Tensor:
         return tt_unpad(*self._pair(inputs, "[padded, length]"), self.axis)
 
     def compute_mask(self, inputs: Any, previous_mask: Any = None) -> Any:
-        mask, axis = mask_pair(previous_mask)[0], self._axis_in(inputs[0].shape)
+        mask, axis = mask_pair(previous_mask)[0], _axis_in(inputs[0].shape, self.axis)
         if mask is None or axis >= len(mask.shape):
             return mask
-        shape = self._resized(inputs[0].shape, None)[: len(mask.shape)]
+        shape = _resized(inputs[0].shape, self.axis, None)[: len(mask.shape)]
         return output_mask("tt_unpad", shape, inputs, mask, axis=axis)
 
     def compute_output_shape(self, input_shape: Any) -> Shape:
-        return self._resized(self._pair(input_shape, "[padded, length]")[0], None)
+        return _resized(self._pair(input_shape, "[padded, length]")[0], self.axis, None)
 
     def compute_output_spec(self, inputs: Any) -> keras.KerasTensor:
         padded, length = self._pair(inputs, "[padded, length]")
         check_index_dtype("length", length.dtype)
-        return keras.KerasTensor(self._resized(padded.shape, None), padded.dtype)
+        return keras.KerasTensor(_resized(padded.shape, self.axis, None), padded.dtype)
 
 
 @mask_rule("tt_pad")

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple, TypeAlias
 import tensorflow as tf
 
 from tf_graft.ops.dispatch import native
-from tf_graft.ops.node_rows import node_axes, reshape, widened
+from tf_graft.ops.node_rows import reshape, widened
+from tf_graft.ops.tree_input import node_axes
 
 tf.no_gradient("GraftTreeLevels")
 

@@ -1,10 +1,11 @@
-"""What the composites know of per-node tensors. `trees` are a raw op's `TREES`."""
+"""Helpers for what is written in stock ops around the raw ones. `trees` are a raw op's `TREES`."""
 
 from typing import Any
 
 import tensorflow as tf
 
 from tf_graft.ops.dispatch import native
+from tf_graft.ops.tree_input import node_axes
 
 
 def wide_type(dtype: tf.DType) -> tf.DType:
@@ -14,24 +15,6 @@ def wide_type(dtype: tf.DType) -> tf.DType:
 
 def widened(tensor: tf.Tensor) -> tf.Tensor:
     return tf.cast(tensor, wide_type(tensor.dtype))
-
-
-def _rank(tensor: tf.Tensor) -> int | tf.Tensor:
-    return tf.rank(tensor) if tensor.shape.rank is None else tensor.shape.rank
-
-
-def node_axes(trees: dict[str, Any]) -> int | tf.Tensor:
-    """How many leading axes of a per-node tensor count nodes."""
-    if trees["forest"] or trees["row_splits"]:
-        return 1
-    return _rank(trees["tree"]) - int(trees["tree_format"] == "edges")
-
-
-def batch_axes(trees: dict[str, Any]) -> int | tf.Tensor:
-    """How many leading axes of a pooled tensor count items."""
-    if trees["forest"]:
-        return _rank(trees["tree"]) - 2
-    return 1 if trees["row_splits"] else node_axes(trees) - 1
 
 
 def node_shape(per_node: tf.Tensor, trees: dict[str, Any]) -> tf.Tensor:
@@ -70,3 +53,19 @@ def only_real_rows(per_node: tf.Tensor, trees: dict[str, Any]) -> tf.Tensor:
     ones = tf.ones(node_shape(per_node, trees))
     counts, _ = native.graft_tree_pool(ones, **trees, mode="sum")
     return only_rows(per_node, spread(counts, ones, trees) > 0, trees)
+
+
+def real_entries(rows: tf.Tensor, trees: dict[str, Any]) -> tf.Tensor:
+    """A bool for each entry of a per-node tensor: false on padding."""
+    return item_means(tf.ones_like(rows, tf.float32), trees) > 0
+
+
+def without_padding(rows: tf.Tensor, real: tf.Tensor) -> tf.Tensor:
+    """Zeroes the padding, even where it holds NaN."""
+    return tf.where(real, rows, tf.zeros((), rows.dtype))
+
+
+def item_means(rows: tf.Tensor, trees: dict[str, Any]) -> tf.Tensor:
+    """Gives each real node the mean of its item's rows, and padding zeros."""
+    means, winners = native.graft_tree_pool(rows, **trees, mode="mean")
+    return native.graft_tree_pool_grad(rows, winners, means, **trees, mode="sum")

@@ -10,7 +10,7 @@ from tf_graft.ops.arguments import TensorLike, dense_tensor, plain_tensor
 from tf_graft.ops.dispatch import native
 from tf_graft.ops.forest import Forest, forest_tensors, is_forest
 from tf_graft.ops.gradients import Gradients, RecordedOp, gradient_of
-from tf_graft.ops.tree_input import flat_rows, is_ragged, unpacked_tree_arguments
+from tf_graft.ops.tree_input import TreeInput, flat_rows, is_ragged
 
 
 def check_not_packed(tree: Any) -> None:
@@ -55,18 +55,19 @@ def pack(
     >>> tf_graft.tree_pool(packed, forest, "sum").numpy()
     array([6., 4.], dtype=float32)
     """
-    check_not_packed(tree)
+    given = TreeInput.of(tree, tree_format, mask)
+    check_not_packed(given.tree)
     several = _is_list_of_tensors(values)
     members = list(values) if several else [values]
     if len(set(map(is_ragged, members))) > 1:
         raise TypeError("values must be all ragged or all dense, as tree is")
     with tf.name_scope(name or "pack"):
-        trees = unpacked_tree_arguments(members[0], tree, tree_format, mask)
+        trees = given.unpacked_arguments(members[0])
         tensors = [dense_tensor("values", flat_rows("values", each)) for each in members]
         with _outside_xla_clusters():
             words, layout, rows = native.graft_build_forest(tensors[0], **trees)
-        forest = {"forest": words, "layout": layout}
-        if is_ragged(tree):
+        forest = Forest(forest=words, layout=layout)
+        if is_ragged(given.tree):
             with tf.control_dependencies([_same_splits(members[0], each) for each in members[1:]]):
                 packed = [tf.gather(each, rows) for each in tensors]
         else:

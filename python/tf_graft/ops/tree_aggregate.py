@@ -6,7 +6,7 @@ from graft_trees.checks import check_choice
 from tf_graft.ops.arguments import TensorLike, float_tensors
 from tf_graft.ops.dispatch import native
 from tf_graft.ops.gradients import Gradients, RecordedOp, gradient_of
-from tf_graft.ops.tree_input import TREES, flat_rows, like_nodes, tree_arguments
+from tf_graft.ops.tree_input import TREES, TreeInput, flat_rows, like_nodes
 
 # If b is among a's relatives under one relation, a is among b's under its transpose.
 TRANSPOSED_RELATION = {
@@ -67,7 +67,7 @@ def tree_aggregate(
     settings = check_aggregation(over, mode)
     with tf.name_scope(name or "tree_aggregate"):
         (rows,) = float_tensors(nodes=flat_rows("nodes", nodes))
-        trees = tree_arguments(nodes, tree, tree_format, mask)
+        trees = TreeInput.of(tree, tree_format, mask).arguments(nodes)
         return like_nodes(nodes, native.graft_tree_aggregate(rows, **trees, **settings))
 
 

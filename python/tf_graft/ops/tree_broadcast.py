@@ -4,10 +4,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_graft.ops.arguments import TensorLike, dense_tensor, float_tensors, index_tensor
-from tf_graft.ops.forest import forest_tensors, is_forest, node_count
-from tf_graft.ops.node_rows import batch_axes, node_shape, spread
-from tf_graft.ops.tree_input import flat_rows, is_ragged, like_nodes, tree_arguments
+from tf_graft.ops.arguments import TensorLike, dense_tensor, float_tensors
+from tf_graft.ops.node_rows import node_shape, spread
+from tf_graft.ops.tree_input import TreeInput, batch_axes, flat_rows, like_nodes
 
 
 def tree_broadcast(
@@ -41,30 +40,13 @@ def tree_broadcast(
     """
     with tf.name_scope(name or "tree_broadcast"):
         (pooled,) = float_tensors(pooled=pooled)
-        if like is None:
-            like = one_per_node(tree, tree_format, mask)
-        trees = tree_arguments(like, tree, tree_format, mask)
+        given = TreeInput.of(tree, tree_format, mask)
+        like = given.one_per_node() if like is None else like
+        trees = given.arguments(like)
         _check_batch(pooled, trees)
         nodes = node_shape(dense_tensor("like", flat_rows("like", like)), trees)
         shape = tf.concat([nodes, tf.shape(pooled, tf.int64)[batch_axes(trees) :]], 0)
         return like_nodes(like, spread(pooled, tf.zeros(shape, pooled.dtype), trees))
-
-
-def one_per_node(tree: TensorLike, tree_format: str, mask: TensorLike | None) -> TensorLike:
-    """Something that has a row for each node."""
-    if is_forest(tree):
-        return tf.zeros([node_count(forest_tensors(tree)), 0])
-    if tree_format != "edges":
-        return tree
-    if mask is not None:
-        return mask
-    ids = index_tensor("tree", flat_rows("tree", tree))
-    if is_ragged(tree):
-        largest = tf.reduce_max(like_nodes(tree, tf.reduce_max(ids, -1)), 1)
-        sizes = tf.cast(tf.maximum(largest, 1), tf.int64)
-        return tf.RaggedTensor.from_row_lengths(tf.zeros([tf.reduce_sum(sizes), 0]), sizes)
-    largest = tf.maximum(tf.reduce_max(ids), 1)
-    return tf.zeros(tf.concat([tf.shape(ids, ids.dtype)[:-2], [largest, 0]], 0))
 
 
 def _check_batch(pooled: tf.Tensor, trees: dict[str, Any]) -> None:

@@ -1,7 +1,6 @@
 """Tree convolution."""
 
 import functools
-from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import tensorflow as tf
@@ -10,15 +9,8 @@ from tf_graft.ops.activation import check_activation, times_slope
 from tf_graft.ops.arguments import TensorLike, float_tensors_with
 from tf_graft.ops.dispatch import native
 from tf_graft.ops.gradients import Gradients, RecordedOp, gradient_of
-from tf_graft.ops.item_rows import real_entries, without_padding
-from tf_graft.ops.tree_input import (
-    TREES,
-    WINDOW,
-    check_window,
-    flat_rows,
-    like_nodes,
-    tree_arguments,
-)
+from tf_graft.ops.node_rows import real_entries, without_padding
+from tf_graft.ops.tree_input import TREES, WINDOW, TreeInput, check_window, flat_rows, like_nodes
 
 # The arguments from which a gradient op finds the activation's slope.
 Slope: TypeAlias = dict[str, Any]
@@ -79,7 +71,7 @@ def tree_conv(
         rows, filters, biases = float_tensors_with(
             {"bias": bias}, nodes=flat_rows("nodes", nodes), filters=filters
         )
-        trees = tree_arguments(nodes, tree, tree_format, mask)
+        trees = TreeInput.of(tree, tree_format, mask).arguments(nodes)
         output = native.graft_tree_conv(rows, filters, bias=biases, **trees, **settings)
         return like_nodes(nodes, output)
 
@@ -92,8 +84,7 @@ def tree_conv(
 @gradient_of("GraftTreeConv")
 def _conv_gradients(op: RecordedOp, grad: tf.Tensor) -> Gradients:
     slope = _slope(op.attribute("activation"), op.outputs["output"])
-    with_bias = op.wants("bias")
-    weights = functools.cache(lambda: _weights_grad(op, op.inputs["nodes"], grad, slope, with_bias))
+    weights = functools.cache(lambda: _weights_grad(op, op.inputs["nodes"], grad, slope))
     return {
         "nodes": lambda: _nodes_grad(op, grad, op.inputs["filters"], slope),
         "filters": lambda: weights()[0],
@@ -105,10 +96,11 @@ def _conv_gradients(op: RecordedOp, grad: tf.Tensor) -> Gradients:
 def _nodes_grad_gradients(op: RecordedOp, nodes: tf.Tensor) -> Gradients:
     slope = op.arguments("activation", "activated")
     return _through_slope(op, nodes, op.inputs["filters"], [], slope) | {
-        "filters": lambda: _weights_grad(op, nodes, op.inputs["grad"], slope, False)[0]
+        "filters": lambda: _weights_grad(op, nodes, op.inputs["grad"], slope)[0]
     }
 
 
+# Only graphs that 0.1.0 and 0.2.0 saved hold this op.
 @gradient_of("GraftTreeConvFiltersGrad")
 def _filters_grad_gradients(op: RecordedOp, filters: tf.Tensor) -> Gradients:
     return _weights_gradients(op, filters, [], _slope("linear", None))
@@ -136,14 +128,10 @@ def _nodes_grad(op: RecordedOp, grad: tf.Tensor, filters: tf.Tensor, slope: Slop
     return native.graft_tree_conv_nodes_grad(grad, filters, **shared, **slope)
 
 
-def _weights_grad(
-    op: RecordedOp, nodes: tf.Tensor, grad: tf.Tensor, slope: Slope, with_bias: bool
-) -> Sequence[tf.Tensor]:
-    """The filters' gradient, and then perhaps the bias's."""
+def _weights_grad(op: RecordedOp, nodes: tf.Tensor, grad: tf.Tensor, slope: Slope) -> Any:
+    """The filters' gradient, and the bias's."""
     shared = op.arguments(*TREES, *WINDOW)
-    if with_bias or slope["activated"]:
-        return native.graft_tree_conv_weights_grad(nodes, grad, **shared, **slope)
-    return [native.graft_tree_conv_filters_grad(nodes, grad, **shared)]
+    return native.graft_tree_conv_weights_grad(nodes, grad, **shared, **slope)
 
 
 def _through_slope(

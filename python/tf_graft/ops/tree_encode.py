@@ -5,7 +5,7 @@ import tensorflow as tf
 from tf_graft.ops.arguments import TensorLike, float_tensors, index_tensor
 from tf_graft.ops.dispatch import native
 from tf_graft.ops.gradients import Gradients, RecordedOp, gradient_of
-from tf_graft.ops.tree_input import TREES, WINDOW, check_window, flat_rows, tree_arguments
+from tf_graft.ops.tree_input import TREES, WINDOW, TreeInput, check_window, flat_rows
 from tf_graft.private_api import is_recorded
 
 
@@ -55,7 +55,7 @@ def tree_encode(
     with tf.name_scope(name or "tree_encode"):
         embeddings, filters = float_tensors(embeddings=_read_table(embeddings), filters=filters)
         rows = index_tensor("labels", flat_rows("labels", labels))
-        trees = tree_arguments(labels, tree, tree_format, mask)
+        trees = TreeInput.of(tree, tree_format, mask).arguments(labels)
         # Slots spare the gradient from finding the distinct labels again. They take an integer for
         # each row, which is wasted on padding.
         encode = (

@@ -11,7 +11,7 @@ from tf_graft.ops.gradients import Gradients, RecordedOp, gradient_of
 from tf_graft.ops.levels import level_order
 from tf_graft.ops.lstm_by_levels import lstm_by_levels
 from tf_graft.ops.node_rows import wide_type, widened
-from tf_graft.ops.tree_input import TREES, flat_rows, like_nodes, tree_arguments
+from tf_graft.ops.tree_input import TREES, TreeInput, flat_rows, like_nodes
 from tf_graft.private_api import is_recorded
 
 
@@ -82,7 +82,7 @@ def tree_lstm(
         )
         hidden, cells, _ = native.graft_tree_lstm(
             *inputs,
-            **tree_arguments(nodes, tree, tree_format, mask),
+            **TreeInput.of(tree, tree_format, mask).arguments(nodes),
             cell=variant,
             return_cells=bool(return_cells),
             # Only the native backward pass reads the gates.

@@ -11,8 +11,8 @@ from tf_graft.ops.activation import FUSED, check_activation, times_slope
 from tf_graft.ops.arguments import TensorLike, float_tensors_with
 from tf_graft.ops.dispatch import native
 from tf_graft.ops.gradients import Gradients, RecordedOp, gradient_of
-from tf_graft.ops.item_rows import item_means, real_entries, without_padding
-from tf_graft.ops.tree_input import TREES, flat_rows, like_nodes, tree_arguments
+from tf_graft.ops.node_rows import item_means, real_entries, without_padding
+from tf_graft.ops.tree_input import TREES, TreeInput, flat_rows, like_nodes
 
 
 def check_scope(scope: str) -> str:
@@ -79,7 +79,7 @@ def tree_normalize(
             gamma=gammas,
             beta=betas,
             epsilon=tf.constant(epsilon, tf.float64),
-            **tree_arguments(nodes, tree, tree_format, mask),
+            **TreeInput.of(tree, tree_format, mask).arguments(nodes),
             **settings,
         )
         return like_nodes(nodes, output)

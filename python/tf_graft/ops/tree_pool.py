@@ -6,7 +6,7 @@ from graft_trees.checks import check_choice
 from tf_graft.ops.arguments import TensorLike, float_tensors
 from tf_graft.ops.dispatch import native
 from tf_graft.ops.gradients import Gradients, RecordedOp, gradient_of
-from tf_graft.ops.tree_input import TREES, flat_rows, tree_arguments
+from tf_graft.ops.tree_input import TREES, TreeInput, flat_rows
 
 
 def check_mode(mode: str) -> str:
@@ -53,7 +53,7 @@ def tree_pool(
         raise ValueError(f'return_winners needs mode="max", got mode={mode!r}')
     with tf.name_scope(name or "tree_pool"):
         (rows,) = float_tensors(nodes=flat_rows("nodes", nodes))
-        trees = tree_arguments(nodes, tree, tree_format, mask)
+        trees = TreeInput.of(tree, tree_format, mask).arguments(nodes)
         pooled, winners = native.graft_tree_pool(rows, **trees, mode=mode)
     return (pooled, winners) if return_winners else pooled
 

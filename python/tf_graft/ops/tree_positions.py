@@ -4,8 +4,8 @@ import tensorflow as tf
 
 from graft_trees.checks import check_choice
 from tf_graft.ops.dispatch import native
-from tf_graft.ops.forest import Forest, forest_tensors, node_count
-from tf_graft.ops.tree_input import tree_arguments
+from tf_graft.ops.forest import Forest, forest_tensors
+from tf_graft.ops.tree_input import TreeInput
 
 KINDS = ("depth", "height", "rank", "index")
 
@@ -33,6 +33,6 @@ def tree_positions(forest: Forest, kind: str, name: str | None = None) -> tf.Ten
     """
     check_choice("kind", kind, KINDS)
     with tf.name_scope(name or "tree_positions"):
-        rows = tf.zeros([node_count(forest_tensors(forest)), 0])
-        trees = tree_arguments(rows, forest, "parents", None)
-        return native.graft_tree_positions(rows, **trees, kind=kind)
+        trees = TreeInput.of(forest_tensors(forest))
+        rows = trees.one_per_node()
+        return native.graft_tree_positions(rows, **trees.arguments(rows), kind=kind)

@@ -7,7 +7,7 @@ import tensorflow as tf
 from tf_graft.ops.arguments import TensorLike, float_tensors
 from tf_graft.ops.dispatch import native
 from tf_graft.ops.node_rows import only_real_rows, spread, widened
-from tf_graft.ops.tree_input import flat_rows, like_nodes, tree_arguments
+from tf_graft.ops.tree_input import TreeInput, flat_rows, like_nodes
 
 
 def tree_softmax(
@@ -42,7 +42,7 @@ def tree_softmax(
     """
     with tf.name_scope(name or "tree_softmax"):
         (rows,) = float_tensors(scores=flat_rows("scores", scores))
-        weights = _softmax(widened(rows), tree_arguments(scores, tree, tree_format, mask))
+        weights = _softmax(widened(rows), TreeInput.of(tree, tree_format, mask).arguments(scores))
         return like_nodes(scores, tf.cast(weights, rows.dtype))
 
 

@@ -12,7 +12,7 @@ import tensorflow as tf
 from graft_trees.batching import SMALLEST_WIDTH
 from tf_graft.library import library
 from tf_graft.ops.dispatch import native
-from tf_graft.ops.forest import word_count
+from tf_graft.ops.forest import section_sizes
 from tf_graft.predictor.inputs import Input
 
 # Unlike any real batch's, since a tf.function within the model keeps its traces by their shapes.
@@ -91,5 +91,5 @@ def _build_forest(*args: Any, **kwargs: Any) -> Any:
     if layout.shape.rank == 3 and layout.shape.is_fully_defined():
         batch, width, _ = layout.shape
         rows.set_shape([_packed_rows(batch, width)])
-        words.set_shape([word_count(batch, rows.shape[0])])
+        words.set_shape([sum(section_sizes(batch, rows.shape[0]))])
     return words, layout, rows

@@ -1,10 +1,4 @@
-"""Writes and reads the words of a packed forest, in stock ops.
-
-The int64 words hold, in turn:
-
-    B + 1 pairs   each item's first packed row, twice
-    M nodes       row; (size, depth); (up, children); (rank, siblings)
-    2 M int32s    each row's node within its item; then each row's index in the padded item
+"""Writes and reads a packed forest's words in stock ops. `ops.forest.Forest` has their layout.
 
 The native ops store the nodes in preorder. `decode` takes any order within an item, so `encode`
 keeps that of the rows, lets `up` be negative, and leaves zero what `decode` does not read.
@@ -13,9 +7,10 @@ Words are split and joined by arithmetic, which other runtimes have too, and not
 
 import tensorflow as tf
 
-from tf_graft.exporting.portable.basics import checked, rank_of, shape_of
+from tf_graft.exporting.portable.basics import checked, shape_of
 from tf_graft.exporting.portable.forest import Axis, Forest, never_ends
 from tf_graft.exporting.portable.sharing import shared
+from tf_graft.ops.forest import forest_tensors, item_count, node_count, section_sizes
 
 _HALF = 2**32
 _DAMAGED = "forest is damaged:"
@@ -57,11 +52,12 @@ def encode(forest: Forest, layout: tf.Tensor) -> tf.Tensor:
 def _sections(words: tf.Tensor, layout: tf.Tensor) -> tuple[Axis, tf.Tensor, tf.Tensor]:
     """Returns the packed rows, the `[M, 4]` nodes, and each row's index in the padded item."""
     shape = shape_of(layout)
-    nodes_at = 2 * (tf.reduce_prod(shape[: rank_of("the forest's layout", layout) - 2]) + 1)
-    rest = tf.size(words, tf.int64) - nodes_at
-    whole = (rest >= 0) & tf.equal(rest % 5, 0)
-    count = checked(rest // 5, whole, _DAMAGED, "its length does not suit its layout", shape)
-    sections = tf.split(words, tf.stack([nodes_at, 4 * count, count]), num=3)
+    given = forest_tensors({"forest": words, "layout": layout})
+    count = node_count(given)
+    sizes = section_sizes(item_count(given), count)
+    whole = tf.equal(sum(sizes), tf.size(words, tf.int64))
+    sizes = checked(tf.stack(sizes), whole, _DAMAGED, "its length does not suit its layout", shape)
+    sections = tf.split(words, sizes, num=3)
     starts = sections[0][::2]
     rising = tf.reduce_all(starts[1:] >= starts[:-1]) & tf.reduce_all(starts >= 0)
     spanning = tf.equal(starts[0], 0) & tf.equal(starts[-1], count)

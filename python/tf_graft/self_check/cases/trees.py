@@ -5,7 +5,7 @@ import tensorflow as tf
 
 import tf_graft
 from tf_graft.ops.levels import level_order
-from tf_graft.ops.tree_input import tree_arguments
+from tf_graft.ops.tree_input import TreeInput
 from tf_graft.self_check.case import PACKED, PADDED, PARENTS, WIDTH, Case
 
 FILTERS, VECTOR, TABLE = (WIDTH, 3, WIDTH), (WIDTH,), (PARENTS.size, WIDTH)
@@ -38,7 +38,7 @@ def _pool_and_its_gradient(tree: Any, nodes: tf.Tensor) -> tf.Tensor:
 
 
 def _by_level(tree: Any, nodes: tf.Tensor) -> tf.Tensor:
-    order = level_order(nodes, tree_arguments(nodes, tree, "parents", None))
+    order = level_order(nodes, TreeInput.of(tree).arguments(nodes))
     depths = tf.math.unsorted_segment_sum(order.depths, order.rows, tf.shape(nodes)[0])
     return nodes * tf.cast(depths, nodes.dtype)[:, None]
 
