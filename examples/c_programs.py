@@ -1,17 +1,14 @@
 """Reads a labelled set of C programs into trees, in parallel and with a cache."""
 
 import hashlib
+import importlib.metadata
 import json
 import os
-import pickle
-import tempfile
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import tf_graft
-from graft_trees.text import decode
+import graft_trees as trees
 from json_lines import READ_ERRORS, name_in, read_lines
-from tf_graft import trees
 
 DATA_HELP = (
     "a folder with a subfolder of C files for each class, "
@@ -38,12 +35,17 @@ def read_programs(data: Path) -> list[Program]:
 
 def _read_folder(folder: Path) -> list[Program]:
     paths = (path.relative_to(folder) for path in sorted(folder.glob("*/**/*")) if path.is_file())
-    # Old programs have comments in any encoding.
     return [
-        Program(str(path), path.parts[0], decode((folder / path).read_bytes(), errors="replace"))
+        Program(str(path), path.parts[0], _text(folder / path))
         for path in paths
         if not any(part.startswith(".") for part in path.parts)
     ]
+
+
+def _text(path: Path) -> str:
+    """Old programs have comments in any encoding."""
+    data = path.read_bytes()
+    return data.decode(json.detect_encoding(data), "replace")
 
 
 def _label_and_code(row: dict[str, Any]) -> tuple[str, str]:
@@ -52,30 +54,30 @@ def _label_and_code(row: dict[str, Any]) -> tuple[str, str]:
     return name_in(row, "label"), row["code"]
 
 
-def parse(code: str) -> trees.Tree | str:
-    """Returns the program's tree, or why it has none."""
-    try:
-        return _tree_or_reason(READER(code))
-    except ValueError as error:
-        return str(error)
-
-
 def parse_all(programs: list[Program], reader: trees.Reader = READER) -> list[trees.Tree | str]:
+    """Returns each program's tree, or why it has none."""
+    if not programs:
+        return []
     codes = [program.code for program in programs]
-    inputs = json.dumps([tf_graft.__version__, reader.get_config(), codes])
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tf-graft"
-    cache = folder / f"{hashlib.sha256(inputs.encode()).hexdigest()}.pickle"
-    if cache.exists():
-        return pickle.loads(cache.read_bytes())
-    parsed = list(map(_tree_or_reason, reader.map(codes)))
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.NamedTemporaryFile(dir=folder, delete=False) as partial:
-        pickle.dump(parsed, partial)
-    os.replace(partial.name, cache)
-    return parsed
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tf-graft"
+    folder = cache / _fingerprint(codes, reader)
+    if not (folder / "_corpus.json").exists():
+        trees.write_corpus(folder, map(_row, reader.imap(codes)))
+    return [row["problem"] or row["tree"] for row in trees.read_corpus(folder).rows()]
 
 
-def _tree_or_reason(read: trees.Tree | Exception) -> trees.Tree | str:
+def _fingerprint(codes: list[str], reader: trees.Reader) -> str:
+    """Covers all that the trees depend on: the programs, the reader's code and the parsers."""
+    sources = [path.read_text() for path in sorted(Path(trees.__file__).parent.rglob("*.py"))]
+    installed = ((each.name.lower(), each.version) for each in importlib.metadata.distributions())
+    parsers = sorted(
+        each for each in installed if each[0].startswith(("pcpp", "pycparser", "tree"))
+    )
+    described = json.dumps([codes, reader.get_config(), sources, parsers])
+    return hashlib.sha256(described.encode()).hexdigest()
+
+
+def _row(read: trees.Tree | Exception) -> dict[str, Any]:
     if isinstance(read, Exception):
-        return str(read)
-    return read if len(read) > 1 else "the file holds no code"
+        return {"tree": trees.Tree([], []), "problem": str(read)}
+    return {"tree": read, "problem": "" if len(read) > 1 else "the file holds no code"}

@@ -1,13 +1,12 @@
 """Reads JSON Lines for the other examples."""
 
+import io
 import json
 import lzma
 import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
-
-from graft_trees.text import decode
 
 Row = TypeVar("Row")
 
@@ -17,10 +16,10 @@ READ_ERRORS = (OSError, ValueError, EOFError, lzma.LZMAError)
 def read_lines(path: Path, convert: Callable[[dict[str, Any]], Row]) -> dict[int, Row]:
     """Converts each object of a plain or `.xz` file, and returns them by line."""
     with (lzma.open if path.suffix.lower() == ".xz" else open)(path, "rb") as file:
-        lines = decode(file.read()).split("\n")
+        data = file.read()
     rows = {}
-    for number, line in enumerate(lines, 1):
-        if not (line := line.removeprefix("\ufeff")).strip():
+    for number, line in enumerate(io.StringIO(data.decode(json.detect_encoding(data)), None), 1):
+        if not (line := line.removeprefix("\ufeff").rstrip("\n")).strip():
             continue
         try:
             if not isinstance(row := json.loads(line), dict):

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import keras
 import numpy as np
 
-from graft_trees.readers.sentiment import PHRASE
 from tf_graft import layers, trees
 
 CLASSES, UNITS = 5, 128
@@ -117,7 +116,7 @@ def main() -> None:
         # A fixed vector depends on the word alone, so words outside the training part get one too.
         lookup = trees.vocabulary(train.sentences + dev.sentences + test.sentences)
         vectors = 15 * word_vectors(options.embeddings, lookup.get_vocabulary())
-        vectors[lookup(PHRASE)] = 0
+        vectors[lookup("(phrase)")] = 0
 
     def batches(part: Part, **settings: Any) -> Any:
         return trees.to_dataset(

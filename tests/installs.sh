@@ -17,6 +17,7 @@ check_wheel() {
   local names
   names="$("$python" -m zipfile --list "$1")"
   grep --quiet '^tf_graft/py.typed' <<< "$names"
+  grep --quiet '^graft_trees/py.typed' <<< "$names"
   if grep -E 'tests/|\.npz|\.cc ' <<< "$names"; then
     echo "The wheel must not hold these files" >&2
     exit 1

@@ -64,4 +64,5 @@ if __name__ == "__main__":
     write_models(folder, model)
     write_small_models(folder / "small")
     write_predictor(folder, model, reader)
+    (folder / "reader.pickle").write_bytes(pickle.dumps(reader))
     write_corpus(folder, reader)

@@ -1,91 +1,99 @@
-"""Pads examples into one batch."""
+"""Makes a model's inputs of examples, wherever they are stored."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterable
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from graft_trees.labels import ids_of
+from graft_trees.examples import Example, ListedExamples
+from graft_trees.layout import InputLayout, InputTables
 from graft_trees.parents import PAD
-from graft_trees.tree import Tree
-
-Example: TypeAlias = Tree | tuple[Tree, ...]
+from graft_trees.schema import Field
 
 SMALLEST_WIDTH = 16
-NO_INPUTS = "The trees have no features, so pass a vocabulary for their labels"
 
 
-def batch(examples: Iterable[Example], vocabulary: Any = None) -> tuple[NDArray[Any], ...]:
-    """Returns one batch's inputs as NumPy arrays, exactly as `to_dataset` gives them.
+class Examples(Protocol):
+    """Examples in memory, or in a corpus."""
+
+    def sizes(self, member: int) -> Any:
+        """The nodes of each example's tree, or the length of its array."""
+
+    def values(self, member: int, field: Field) -> list[Any]:
+        """A field's rows, in any number of parts: arrays, tuples of strings or `CodedStrings`."""
+
+
+def collate(
+    examples: Examples,
+    layout: InputLayout,
+    tables: InputTables,
+    join: Callable[[list[Any], Field], NDArray[Any]],
+) -> list[NDArray[Any]]:
+    """Returns an array of numbers for each of a model's inputs.
+
+    Args:
+        examples: Where the values come from.
+        layout: Which of them the model takes.
+        tables: The ids of the strings.
+        join: Makes one array of an input's parts. `pad` makes a batch of examples in memory.
+    """
+    arrays: list[NDArray[Any]] = []
+    for member, field in layout.inputs:
+        parts = examples.values(member, field)
+        if field.kind == "strings":
+            parts = [*map(tables[len(arrays)].of, parts)]
+        arrays.append(join(parts, field))
+    return arrays
+
+
+def batch(examples: Iterable[Example], vocabulary: Any = None, inputs: Any = None) -> Any:
+    """Returns one batch's inputs as NumPy arrays, as `to_dataset` gives them.
 
     It takes microseconds, so use it to serve a model.
 
     Args:
-        examples: Trees, or tuples of trees.
-        vocabulary: A `StringLookup`, as from `tf_graft.trees.vocabulary`.
+        examples: Trees, or tuples of trees and NumPy arrays.
+        vocabulary: A `StringLookup`, as from `tf_graft.trees.vocabulary`, or a list of labels in
+            the order of their ids; a dict of those, by the name of each field of strings; or a
+            tuple with one of these for each tree of an example.
+        inputs: The names of the fields to give, or a list of names for each tree of an example.
+
+    Returns:
+        Without `inputs`, one tuple: each tree's labels, features and parents, less what is absent,
+        and each array. With `inputs`, a dict for each tree; in a tuple, if the examples are tuples.
+        Strings become ids. Parents and links are padded with `PAD`, and all else with 0.
+
+    Raises:
+        ValueError: With the tree and the field, if one lacks a field or differs from the others.
 
     Example:
 
     >>> tree = graft_trees.from_brackets("(a b c)")
-    >>> labels, parents = graft_trees.batch([tree], tf_graft.trees.vocabulary([tree]))
+    >>> labels, parents = graft_trees.batch([tree], ["", "[UNK]", "a", "b"])
     >>> labels[0, :5].tolist(), parents[0, :5].tolist()
-    ([2, 3, 4, 0, 0], [-1, 0, 0, -2, -2])
+    ([2, 3, 1, 0, 0], [-1, 0, 0, -2, -2])
     """
-    inputs: list[NDArray[Any]] = []
-    for trees in sides(examples):
-        shape = len(trees), padded_width(max(map(len, trees)))
-        if vocabulary is not None:
-            id_of = ids_of(vocabulary).__getitem__
-            inputs.append(_pad([list(map(id_of, t.labels)) for t in trees], shape, np.int32, 0))
-        if (width := feature_width(trees)) is not None:
-            inputs.append(_pad([tree.features for tree in trees], (*shape, width), np.float32, 0))
-        elif vocabulary is None:
-            raise ValueError(NO_INPUTS)
-        inputs.append(_pad([tree.parents for tree in trees], shape, np.int32, PAD))
-    return tuple(inputs)
-
-
-def _pad(rows: list[Any], shape: tuple[int, ...], dtype: Any, padding: int) -> NDArray[Any]:
-    padded = np.empty(shape, dtype)
-    padded.fill(padding)
-    for index, row in enumerate(rows):
-        padded[index, : len(row)] = row
-    return padded
+    listed = ListedExamples(examples)
+    layout, tables = listed.layout(vocabulary, inputs)
+    return layout.arrange(collate(listed, layout, tables, pad))
 
 
 def padded_width(size: int) -> int:
     """A power of two, so that XLA compiles few shapes."""
-    return max(SMALLEST_WIDTH, 1 << (size - 1).bit_length())
+    return 1 << (size - 1).bit_length() if size > SMALLEST_WIDTH else SMALLEST_WIDTH
 
 
-def trees_of(example: Any, index: int) -> Sequence[Tree]:
-    if isinstance(example, Tree):
-        return (example,)
-    trees = example if isinstance(example, tuple | list) and example else [example]
-    for tree in trees:
-        if not isinstance(tree, Tree):
-            got = repr(tree) if isinstance(tree, Exception) else type(tree).__name__
-            raise TypeError(f"trees[{index}] must be a Tree or a tuple of them, got {got}")
-    return trees
-
-
-def sides(examples: Iterable[Example]) -> list[tuple[Tree, ...]]:
-    """Returns every example's first tree, then every example's second, and so on."""
-    if isinstance(examples, Tree):
-        raise TypeError("expected several trees, but got one; put it in a list")
-    rows = [trees_of(example, index) for index, example in enumerate(examples)]
-    if not rows:
-        raise ValueError("trees is empty")
-    for index, row in enumerate(rows):
-        if len(row) != len(rows[0]):
-            raise ValueError(f"trees[0] holds {len(rows[0])} trees, but trees[{index}] {len(row)}")
-    return list(zip(*rows, strict=True))
-
-
-def feature_width(trees: Sequence[Tree]) -> int | None:
-    widths = [None if tree.features is None else tree.features.shape[1] for tree in trees]
-    for index, width in enumerate(widths):
-        if width != widths[0]:
-            raise ValueError(f"trees[0] has {widths[0]} features, but trees[{index}] {width}")
-    return widths[0]
+def pad(examples: list[Any], field: Field) -> NDArray[Any]:
+    """Stacks each example's rows."""
+    _, kind, dtype, shape = field
+    # For one tree, as a server gets it, these few calls are most of the time.
+    longest = len(examples[0]) if len(examples) == 1 else max(map(len, examples))
+    size: Any = len(examples), longest if kind == "array" else padded_width(longest)
+    padded = np.zeros(size + shape[1:], dtype)
+    if kind == "parents":
+        padded.fill(PAD)
+    for index, rows in enumerate(examples):
+        if length := len(rows):
+            padded[index, :length] = rows
+    return padded if shape else padded[:, 0]

@@ -1,14 +1,22 @@
 """The value that the readers return."""
 
+import functools
 import itertools
-from collections.abc import Iterable, Iterator
+import operator
+from collections.abc import Iterable, Iterator, Mapping
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from graft_trees.floats import to_float32
+from graft_trees import field_checks, schema
+from graft_trees.checks import check_integer
 from graft_trees.parents import ROOT
+from graft_trees.schema import Field
+
+_NOTHING: Mapping[str, Any] = MappingProxyType({})
+_GETTERS = {name: operator.attrgetter(f"_{name}") for name in ("labels", "parents")}
 
 PRINTED_NODES = 200
 
@@ -24,6 +32,14 @@ class Tree:
         spans: Optionally, where each node stands in its source: `[N, 4]`, the line and column of
             its first character and of its last. They count from 1, in characters, and are 0 where
             unknown. Spans do not count in `==`.
+        attributes: More about each node, by name: a string for each, or numbers, `[N]` or `[N, F]`,
+            kept as int32 or float32. An edge's label is an attribute of the child.
+        links: More parents over the same nodes, by name: for each node, the index of another or
+            `ROOT` for none. A link may have no cycle.
+
+    Raises:
+        ValueError: With the field's name, if it has the wrong length, an index out of range or a
+            cycle, or if it is named `labels`, `parents`, `features` or `spans`.
 
     Example:
 
@@ -35,7 +51,7 @@ class Tree:
         3
     """
 
-    __slots__ = ("_features", "_labels", "_parents", "_spans")
+    __slots__ = ("_attributes", "_features", "_fields", "_labels", "_links", "_parents", "_spans")
 
     def __init__(
         self,
@@ -43,17 +59,18 @@ class Tree:
         parents: ArrayLike,
         features: ArrayLike | None = None,
         spans: ArrayLike | None = None,
+        *,
+        attributes: Mapping[str, Any] | None = None,
+        links: Mapping[str, ArrayLike] | None = None,
     ) -> None:
-        self._labels = tuple(labels)
-        if not all(issubclass(kind, str) for kind in set(map(type, self._labels))):
-            stranger = next(label for label in self._labels if not isinstance(label, str))
-            raise TypeError(f"labels must be strings, got {stranger!r}")
-        self._parents = check_parents(np.asarray(parents), len(self._labels))
-        self._features = None if features is None else _checked_features(features, self._labels)
-        self._spans = None if spans is None else _checked_spans(np.asarray(spans), len(self))
-        for array in self._parents, self._features, self._spans:
-            if array is not None:
-                array.flags.writeable = False
+        self._labels = labels = field_checks.check_labels(labels)
+        self._parents = field_checks.check_parents(np.asarray(parents), len(labels))
+        self._features = None if features is None else field_checks.check_features(features, labels)
+        self._spans = None if spans is None else field_checks.check_spans(spans, len(labels))
+        self._attributes = self._links = _NOTHING
+        self._fields: tuple[Field, ...] | None = None
+        if attributes is not None or links is not None:
+            self.__setstate__((attributes, links))
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -74,6 +91,58 @@ class Tree:
     def spans(self) -> NDArray[np.int32] | None:
         """Each node's first line, first column, last line and last column, if any: `[N, 4]`."""
         return self._spans
+
+    @property
+    def attributes(self) -> Mapping[str, Any]:
+        """Each attribute by name: a tuple of strings, or an int32 or float32 array."""
+        return self._attributes
+
+    @property
+    def links(self) -> Mapping[str, NDArray[np.int32]]:
+        """Each link by name: int32 `[N]`."""
+        return self._links
+
+    @property
+    def fields(self) -> tuple[Field, ...]:
+        """Describes all that the tree carries. `inputs=` chooses among their names."""
+        if self._fields is None:
+            features = {} if self._features is None else {"features": self._features}
+            self._fields = _one_copy(
+                schema.LABELS,
+                *itertools.starmap(schema.field_of, features.items()),
+                schema.PARENTS,
+                *[schema.SPANS] * (self._spans is not None),
+                *itertools.starmap(schema.field_of, self._attributes.items()),
+                *(Field(name, "parents") for name in self._links),
+            )
+        return self._fields
+
+    def subtree(self, node: int) -> "Tree":
+        """Returns a node and all below it, in their old order. Links that leave it become `ROOT`.
+
+        Example:
+
+        >>> graft_trees.from_brackets("(+ 1 (* 2 3))").subtree(2)
+        <Tree of 3 nodes: '*', '2', '3'>
+        """
+        return self._keeping(np.flatnonzero(self._at_or_below([node], "node")))
+
+    def without(self, nodes: Iterable[int]) -> tuple["Tree", NDArray[np.int64]]:
+        """Prunes the nodes and all below them. Links to a node that is gone become `ROOT`.
+
+        Returns:
+            The rest of the tree, and the old index of each of its nodes. Index an array of node
+            targets with the latter.
+
+        Example:
+
+        >>> graft_trees.from_brackets("(+ (* 2 3) 1)").without([1])
+        (<Tree of 2 nodes: '+', '1'>, array([0, 4]))
+        """
+        if not np.iterable(nodes):
+            raise TypeError(f"nodes must hold several indices, got {nodes!r}; put it in a list")
+        kept = np.flatnonzero(~self._at_or_below(nodes, "each of nodes"))
+        return self._keeping(kept), kept
 
     def walk(self) -> Iterator[tuple[int, int]]:
         """Yields `(node, depth)`, each node before its children.
@@ -102,7 +171,13 @@ class Tree:
         return hash(self._key())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Tree, (self._labels, self._parents, self._features, self._spans)
+        named = (dict(self._attributes), dict(self._links))
+        built_in = self._labels, self._parents, self._features, self._spans
+        return Tree, built_in, named if any(named) else None
+
+    def __setstate__(self, named: tuple[Any, Any]) -> None:
+        checked = field_checks.check_named(*named, len(self), self.__repr__)
+        self._attributes, self._links = map(MappingProxyType, checked)
 
     def __repr__(self) -> str:
         shown = ", ".join(map(repr, self._labels[:8])) + (", ..." if len(self) > 8 else "")
@@ -116,48 +191,58 @@ class Tree:
         return "\n".join(lines)
 
     def _key(self) -> tuple[Any, ...]:
+        if not self._labels:
+            return ()
         features = None if self._features is None else self._features.tobytes()
-        return self._labels, self._parents.tobytes(), features
-
-
-def check_parents(parents: NDArray[Any], count: int) -> NDArray[np.int32]:
-    if parents.shape != (count,):
-        raise ValueError(f"parents must have shape [{count}] like labels, got {parents.shape}")
-    if count and parents.dtype.kind not in "iu":
-        raise TypeError(f"parents must hold integers, got {parents.dtype}")
-    if (stray := (parents < ROOT) | (parents >= count)).any():
-        node = stray.argmax()
-        raise ValueError(
-            f"Node {node} has the parent {parents[node]}; expected 0..{count - 1} or ROOT (-1)"
+        attributes, links = (
+            frozenset((name, _hashable(values)) for name, values in named.items())
+            for named in (self._attributes, self._links)
         )
-    parents = parents.astype(np.int32)
-    if (parents >= np.arange(count)).any():
-        # Doubling each step leaves every node at ROOT, unless it hangs from a cycle.
-        ancestors = np.append(parents, ROOT)
-        for _ in range(count.bit_length()):
+        return self._labels, self._parents.tobytes(), features, attributes, links
+
+    def _at_or_below(self, nodes: Iterable[int], name: str) -> NDArray[np.bool_]:
+        # The last entry stands for ROOT.
+        marked, ancestors = np.zeros(len(self) + 1, bool), np.append(self._parents, ROOT)
+        marked[[check_integer(name, node, 0, len(self) - 1) for node in nodes]] = True
+        while ancestors.max() != ROOT:  # Each round doubles the distance covered.
+            marked |= marked[ancestors]
             ancestors = ancestors[ancestors]
-        if ancestors.max() != ROOT:
-            raise ValueError(f"Node {ancestors.max()} is its own ancestor (a cycle)")
-    return parents
+        return marked[:-1]
+
+    def _keeping(self, kept: NDArray[np.int64]) -> "Tree":
+        # ROOT indexes the last entry, and so stays ROOT.
+        moved = np.full(len(self) + 1, ROOT)
+        moved[kept] = np.arange(len(kept))
+
+        def rows(values: Any) -> Any:
+            if isinstance(values, tuple):
+                return [values[node] for node in kept.tolist()]
+            return None if values is None else values[kept]
+
+        return Tree(
+            rows(self._labels),
+            moved[self._parents[kept]],
+            rows(self._features),
+            rows(self._spans),
+            attributes={name: rows(values) for name, values in self._attributes.items()},
+            links={name: moved[link[kept]] for name, link in self._links.items()},
+        )
 
 
-def _checked_features(features: ArrayLike, labels: tuple[str, ...]) -> NDArray[np.float32]:
-    def describe(node: int) -> str:
-        label = f" ({labels[node]!r:.40})" if node < len(labels) else ""
-        return f"the feature row of node {node}{label}"
-
-    rows = to_float32(features, describe)
-    if rows.ndim != 2 or len(rows) != len(labels):
-        raise ValueError(f"features must have shape [{len(labels)}, F], got {rows.shape}")
-    return rows
+def values_of(trees: Iterable[Tree], field: Field) -> list[Any]:
+    """Returns each tree's values of a field. A tree without nodes need not have the field."""
+    if every_tree_has := _GETTERS.get(field.name):
+        return list(map(every_tree_has, trees))
+    if field.group is None:
+        return [getattr(tree, field.name) if len(tree) else () for tree in trees]
+    return [getattr(tree, field.group)[field.name] if len(tree) else () for tree in trees]
 
 
-def _checked_spans(spans: NDArray[Any], count: int) -> NDArray[np.int32]:
-    if spans.shape != (count, 4):
-        raise ValueError(f"spans must have shape [{count}, 4], got {spans.shape}")
-    if count and spans.dtype.kind not in "iu":
-        raise TypeError(f"spans must hold integers, got {spans.dtype}")
-    if count and not 0 <= spans.min() <= spans.max() < 2**31:
-        node = ((spans < 0) | (spans >= 2**31)).any(1).argmax()
-        raise ValueError(f"Node {node} has the span {spans[node]}; expected 0..{2**31 - 1}")
-    return spans.astype(np.int32)
+@functools.lru_cache(256)
+def _one_copy(*fields: Field) -> tuple[Field, ...]:
+    """Millions of trees then share one tuple."""
+    return fields
+
+
+def _hashable(values: Any) -> Any:
+    return values if isinstance(values, tuple) else (values.dtype, values.shape, values.tobytes())

@@ -11,6 +11,7 @@ from tf_graft.merge_parameter import MergeParameter
 from tf_graft.ops.merge import merge
 from tf_graft.ops.multiply import multiply, multiply_backprop
 from tf_graft.ops.pack import pack, unpack
+from tf_graft.ops.pack_links import pack_links
 from tf_graft.ops.positional_encoding import positional_encoding
 from tf_graft.ops.tree_aggregate import tree_aggregate
 from tf_graft.ops.tree_broadcast import tree_broadcast
@@ -45,6 +46,7 @@ __all__ = [
     "multiply",
     "multiply_backprop",
     "pack",
+    "pack_links",
     "positional_encoding",
     "simd_level",
     "simd_levels",

@@ -16,10 +16,22 @@ def c_programs(monkeypatch):
     return importlib.import_module("c_programs")
 
 
-def test_a_program_gives_its_tree_or_a_reason(c_programs):
-    assert len(c_programs.parse("FILE *p;")) == 5
-    assert c_programs.parse("// nothing") == "the file holds no code"
-    assert c_programs.parse("int a;\nint b c;").startswith("line 2: ")
+def test_a_program_gives_its_tree_or_a_reason(c_programs, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    programs = [c_programs.Program("", "", code) for code in ("FILE *p;", "//", "int a;\nint b c;")]
+    for _ in "read", "cached":
+        tree, blank, broken = c_programs.parse_all(programs)
+        assert (len(tree), blank, broken[:8]) == (5, "the file holds no code", "line 2: ")
+        monkeypatch.setattr(type(c_programs.READER), "imap", None)
+
+
+def test_the_cache_does_not_outlive_a_change_to_the_reader(c_programs, tmp_path, monkeypatch):
+    monkeypatch.setattr(c_programs.trees, "__file__", str(tmp_path / "__init__.py"))
+    fingerprints = set()
+    for source in "old", "new":
+        (tmp_path / "reader.py").write_text(source)
+        fingerprints.add(c_programs._fingerprint(["int a;"], c_programs.READER))
+    assert len(fingerprints) == 2
 
 
 @pytest.mark.parametrize("name", ["data.jsonl", "data.jsonl.xz"])

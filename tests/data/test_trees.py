@@ -241,7 +241,7 @@ def test_unseen_rare_and_empty_labels_are_unknown_and_not_padding():
         (([],), "trees is empty"),
         (([SENTENCE],), "pass a vocabulary"),
         ((chains([1, 2]), [0]), "targets must have a row for each of 2 trees"),
-        (([*chains([1]), SENTENCE],), r"trees\[0\] has 2 features, but trees\[1\] None"),
+        (([*chains([1]), SENTENCE],), r"trees\[0\] has 2 features, but trees\[1\] has no 'f"),
     ],
 )
 def test_bad_datasets(arguments, message):

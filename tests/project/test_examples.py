@@ -99,7 +99,7 @@ def test_classify_programs(tmp_path, form):
     )
     assert "parsed 20 programs; could not parse 1" in printed
     assert printed.splitlines()[-1] == "test accuracy: 100.00%"
-    assert len(list(cache.glob("tf-graft/*.pickle"))) == 1
+    assert len(list(cache.glob("tf-graft/*/_corpus.json"))) == 1
     model = keras.saving.load_model(tmp_path / "program_classifier/model.keras")
     assert model.output_shape == (None, 2)
     assert all(np.isfinite(weight).all() for weight in model.get_weights())

@@ -126,3 +126,10 @@ def test_op_signatures_stay_compatible(release):
     assert old_ops
     for old in old_ops:
         assert signatures.breaks(old, current[old.name]) == [], old.name
+
+
+@releases_with("reader.pickle")
+def test_pickled_readers_open(release):
+    assert pickle.loads((release / "reader.pickle").read_bytes()) == trees.Reader(
+        "python", "tokens"
+    )

@@ -2,7 +2,7 @@ import pytest
 import tensorflow as tf
 
 import tf_graft
-from support import signatures
+from specs import RAW_OPS
 from support.checks import op_types, run_python
 from tf_graft import __main__ as command
 from tf_graft.ops.dispatch import native
@@ -22,7 +22,7 @@ def test_the_cases_reach_every_op():
     reached = set()
     for case in CASES.values():
         reached.update(op_types(run.with_gradients(case), *run.inputs_of(case)))
-    assert {op.name for op in signatures.registered().op} <= reached
+    assert {name for name, op in RAW_OPS.items() if op.is_emitted} <= reached
 
 
 def off_by(error):

@@ -144,6 +144,13 @@ def there_and_back(x, tree, mask):
     return tf_graft.unpack(packed[::-1], forest)
 
 
+def along_links(x, tree):
+    packed, forest = tf_graft.pack(x, tree)
+    return tf_graft.unpack(
+        packed, tf_graft.pack_links(keras.ops.minimum(tree, tf_graft.ROOT), forest)
+    )
+
+
 def head(nodes, labels, parents):
     return layers.TreePool("sum")(layers.PerNode(keras.layers.Dense(2))([nodes, parents]))
 
@@ -171,6 +178,9 @@ SPEC = Spec(
             floats((4, 2, 3)),
             [samples.EDGES[0], samples.MASK[0]],
             xla_error="pack cannot be compiled",
+        ),
+        "along links": Call(
+            along_links, floats((3, 4, 2)), [samples.PARENTS], xla_error="pack cannot be compiled"
         ),
         "unpack": Call(
             lambda x, *forest: tf_graft.unpack(x, as_forest(*forest), 0.5),

@@ -33,3 +33,29 @@ def targets_in(dataset):
 def assert_same_arrays(found, expected):
     for ours, theirs in zip(found, expected, strict=True):
         np.testing.assert_array_equal(ours, theirs, strict=True)
+
+
+def rich_trees(rng, count, largest=30):
+    """Trees in any numbering, with an attribute of each kind and a link."""
+
+    def parents(size):
+        order, above = (
+            rng.permutation(size),
+            np.int32(rng.random(size) * np.arange(1, size + 1)) - 1,
+        )
+        return np.append(order, -1)[above][np.argsort(order)]
+
+    return [
+        trees.Tree(
+            rng.choice(list("abcdé"), size).tolist(),
+            parents(size),
+            spans=rng.integers(1, 9, (size, 4)),
+            attributes={
+                "role": rng.choice(["left", "right", "\ud800"], size).tolist(),
+                "count": rng.integers(5, size=size),
+                "vector": rng.normal(size=(size, 2)),
+            },
+            links={"use": parents(size)},
+        )
+        for size in rng.integers(1, largest, count)
+    ]

@@ -5,9 +5,10 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from graft_trees.batching import Example
 from graft_trees.checks import check_integer
+from graft_trees.examples import Example
 from graft_trees.extras import require
+from graft_trees.schema import PARENTS, strings_named
 
 
 def write_corpus(
@@ -99,16 +100,27 @@ class Corpus:
     def rows(self, columns: Iterable[str] | None = None) -> Iterator[dict[str, Any]]:
         """Yields a dict for each row, of all columns or the chosen ones. Arrays come as lists."""
         names = self.columns if columns is None else [self.check_column(name) for name in columns]
+        trees = self.shards.trees
         for block in self.shards.blocks(names):
-            values = [block.objects(name) for name in names]
+            values = [
+                block.trees(name, trees[name]) if name in trees else block.objects(name)
+                for name in names
+            ]
             yield from (dict(zip(names, row, strict=True)) for row in zip(*values, strict=True))
 
-    def label_counts(self) -> collections.Counter[str]:
-        """Counts the trees that hold each label."""
+    def label_counts(self, attribute: str = "labels") -> collections.Counter[str]:
+        """Counts the trees that hold each label, or each string of an attribute."""
+        from graft_trees.corpus.columns import path_of
+
+        fields = {
+            column: strings_named(attribute, each.values(), f"The column {column!r}")
+            for column, each in self.shards.trees.items()
+        }
+        paths = [path_of(name, each) for name in fields for each in (fields[name], PARENTS)]
         counts: collections.Counter[str] = collections.Counter()
-        for block in self.shards.blocks([f"{name}.labels" for name in self.tree_columns]):
-            for name in self.tree_columns:
-                counts.update(block.label_counts(name))
+        for block in self.shards.blocks(paths):
+            for column, field in fields.items():
+                counts.update(block.string_counts(column, field))
         return counts
 
     def check_column(self, name: Any) -> str:

@@ -3,6 +3,7 @@
 import copy
 import functools
 import itertools
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -11,15 +12,17 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from graft_trees.corpus.columns import to_arrow
 from graft_trees.corpus.folder import Folder
 from graft_trees.corpus.publishing import replace_corpus
-from graft_trees.labels import escape
+from graft_trees.schema import Field
 from graft_trees.tree import Tree
 
 # A row group is what shuffling moves about, and each read of one parses its shard's footer.
 NODES_PER_GROUP = 2**16
 GROUPS_PER_SHARD = 32
-_FEATURES_AS_LARGE_AS_A_NODE = 32
+_NUMBERS_AS_LARGE_AS_A_NODE = 32
+_EMPTY_TREE = "a Tree without nodes"
 
 
 def write(folder: Folder, rows: Iterable[Mapping[str, Any]]) -> None:
@@ -44,11 +47,13 @@ def _tables(rows: Iterable[Mapping[str, Any]]) -> Iterator[pa.Table]:
     """Yields the row groups. Types only widen, as when 0.5 follows whole numbers."""
     types: dict[str, pa.Schema] = {}
     done = 0
-    for group in _groups(rows):
+    for group, fields in _groups(rows):
         columns = {}
         for name in group[0]:
             try:
-                column = pa.table({name: _column([row[name] for row in group])})
+                values = [row[name] for row in group]
+                array = to_arrow(values, fields[name]) if name in fields else _values(values)
+                column = pa.table({name: array})
                 seen = [types.get(name, column.schema), column.schema]
                 types[name] = pa.unify_schemas(seen, promote_options="permissive")
                 columns[name] = column.cast(types[name])[name]
@@ -59,36 +64,53 @@ def _tables(rows: Iterable[Mapping[str, Any]]) -> Iterator[pa.Table]:
         yield pa.table(columns)
 
 
-def _groups(rows: Iterable[Mapping[str, Any]]) -> Iterator[list[dict[str, Any]]]:
+def _groups(
+    rows: Iterable[Mapping[str, Any]],
+) -> Iterator[tuple[list[dict[str, Any]], dict[str, tuple[Field, ...]]]]:
+    """Yields each group's rows, and the fields of each column of trees."""
     group: list[dict[str, Any]] = []
-    nodes = 0
+    fields: dict[str, tuple[Field, ...]] = {}
+    known: dict[str, str] = {}
+    size = 0.0
     for index, given in enumerate(rows):
         row = _copy(given, index)
         kinds = {name: _kind(value) for name, value in row.items()}
-        trees = [value for value in row.values() if isinstance(value, Tree)]
-        if index == 0:
-            first_kinds = kinds
-            if not trees:
+        if kinds != known or not index:
+            if not any(isinstance(value, Tree) for value in row.values()) and not index:
                 raise ValueError(f"Row 0 holds no Tree: {given!r:.200}")
-        if kinds != first_kinds:
-            name = next(n for n in kinds | first_kinds if kinds.get(n) != first_kinds.get(n))
-            raise ValueError(
-                f"Under {name!r}, row 0 has {first_kinds.get(name, 'nothing')}, but row {index} "
-                f"has {kinds.get(name, 'nothing')}: {row.get(name)!r:.200}"
-            )
-        group.append({name: row[name] for name in first_kinds})
-        for tree in trees:
-            features = 0 if tree.features is None else tree.features.size
-            nodes += max(len(tree), features // _FEATURES_AS_LARGE_AS_A_NODE, 1)
-        if nodes >= NODES_PER_GROUP:
-            yield group
-            group, nodes = [], 0
+            known = _agreed(known or kinds, kinds, row, index)
+            for name, value in row.items():
+                if isinstance(value, Tree) and (name not in fields or len(value)):
+                    fields[name] = value.fields
+        group.append({name: row[name] for name in known})
+        size += sum(max(len(row[name]) * _weight(fields[name]), 1) for name in fields)
+        # Only a tree with nodes shows which fields its column has.
+        if size >= NODES_PER_GROUP and _EMPTY_TREE not in known.values():
+            yield group, fields
+            group, size = [], 0
     if group:
-        yield group
+        yield group, fields
+
+
+def _agreed(
+    known: dict[str, str], kinds: dict[str, str], row: dict[str, Any], index: int
+) -> dict[str, str]:
+    """Returns what each column holds, unless this row holds something else."""
+    agreed = {}
+    for name in known | kinds:
+        before, now = known.get(name, "nothing"), kinds.get(name, "nothing")
+        are_trees = before.startswith("a Tree") and now.startswith("a Tree")
+        if before != now and not (are_trees and _EMPTY_TREE in (before, now)):
+            raise ValueError(
+                f"Under {name!r}, earlier rows have {before}, but row {index} has {now}: "
+                f"{row.get(name)!r:.200}"
+            )
+        agreed[name] = now if before == _EMPTY_TREE else before
+    return agreed
 
 
 def _copy(row: Any, index: int) -> dict[str, Any]:
-    """The caller may reuse its dict and arrays. A tuple of trees gets a column for each."""
+    """The caller may reuse its dict and arrays. A tuple with trees gets a column for each item."""
     if not isinstance(row, Mapping):
         raise TypeError(f'Row {index} must be a dict such as {{"tree": tree}}, got {row!r:.80}')
     copied: dict[str, Any] = {}
@@ -97,10 +119,10 @@ def _copy(row: Any, index: int) -> dict[str, Any]:
             raise ValueError(f"A column's name must be a string without a dot, got {name!r}")
         if isinstance(value, Tree):
             copied[name] = value
-        elif isinstance(value, tuple | list) and value and isinstance(value[0], Tree):
+        elif isinstance(value, tuple | list) and Tree in map(type, value):
             if taken := row.keys() & (named := {f"{name}_{n}": v for n, v in enumerate(value)}):
                 raise ValueError(f"The trees under {name!r} need the column {min(taken)!r}")
-            copied |= named
+            copied |= _copy(named, index)
         elif hasattr(value, "__array__"):
             copied[name] = np.array(value)
         else:
@@ -111,24 +133,19 @@ def _copy(row: Any, index: int) -> dict[str, Any]:
 def _kind(value: Any) -> str:
     if not isinstance(value, Tree):
         return "a value"
-    return f"a Tree with {'no' if value.features is None else value.features.shape[1]} features"
+    return _describe(value.fields) if len(value) else _EMPTY_TREE
 
 
-def _column(values: list[Any]) -> pa.Array:
-    if not isinstance(values[0], Tree):
-        return _values(values)
-    ends = np.cumsum([0, *map(len, values)], dtype=np.int32)
-    labels = list(itertools.chain.from_iterable(tree.labels for tree in values))
-    if any(escape(label) is not label for label in set(labels)):
-        labels = list(map(escape, labels))
-    fields = {
-        "labels": pa.ListArray.from_arrays(ends, pa.array(labels, pa.string())),
-        "parents": pa.array([tree.parents for tree in values], pa.list_(pa.int32())),
-    }
-    if values[0].features is not None:
-        fields["features"] = _matrices([tree.features for tree in values], pa.float32())
-    fields["spans"] = _matrices([tree.spans for tree in values], pa.int32())
-    return pa.StructArray.from_arrays(list(fields.values()), list(fields))
+@functools.lru_cache(64)
+def _describe(fields: tuple[Field, ...]) -> str:
+    optional = sorted(str(each) for each in fields if each.group or each.name == "features")
+    return f"a Tree with {', '.join(optional) or 'no features'}"
+
+
+@functools.lru_cache(64)
+def _weight(fields: tuple[Field, ...]) -> float:
+    """How many plain nodes one of these counts for."""
+    return max(sum(math.prod(each.row) for each in fields) / _NUMBERS_AS_LARGE_AS_A_NODE, 1)
 
 
 def _values(values: list[Any]) -> pa.Array:
@@ -145,15 +162,3 @@ def _values(values: list[Any]) -> pa.Array:
 def _nested(array: NDArray[Any]) -> Any:
     """Arrow takes NumPy's scalars and vectors, but no matrices."""
     return list(map(_nested, array)) if array.ndim > 1 else array[()]
-
-
-def _matrices(matrices: list[Any], number: pa.DataType) -> pa.Array:
-    present = [each for each in matrices if each is not None]
-    rows = np.concatenate(present) if present else np.empty((0, 0))
-    row_ends = np.arange(len(rows) + 1, dtype=np.int32) * rows.shape[1]
-    ends = np.cumsum([0, *(0 if each is None else len(each) for each in matrices)], dtype=np.int32)
-    return pa.ListArray.from_arrays(
-        ends,
-        pa.ListArray.from_arrays(row_ends, pa.array(rows.ravel(), number)),
-        mask=pa.array([each is None for each in matrices]),
-    )

@@ -10,8 +10,10 @@ import pyarrow.parquet as pq
 
 from graft_trees.corpus.blocks import Block, naming
 from graft_trees.corpus.checksums import CheckedFile
+from graft_trees.corpus.columns import holds_trees, path_of, stored_fields
 from graft_trees.corpus.folder import Folder
 from graft_trees.corpus.manifest import Manifest
+from graft_trees.schema import Field
 
 VALUES_PER_BLOCK = 2**17
 LANES = 32
@@ -32,7 +34,7 @@ class Shards:
 
     Attributes:
         groups: Every row group, whole.
-        trees: For each column of trees, whether they have features.
+        trees: For each column of trees, its fields by name, but for the widths of their rows.
         values: The other columns, each of a type that holds what any shard has.
         may_have_empty_trees: False if statistics that have a checksum rule out an empty tree.
     """
@@ -40,7 +42,7 @@ class Shards:
     def __init__(self, folder: Folder, manifest: Manifest) -> None:
         self._folder, self._manifest = folder, manifest
         self.groups: list[Group] = []
-        self.trees: dict[str, bool] = {}
+        self._stored: dict[str, dict[str, Field | None]] = {}
         self.values = pa.schema([])
         self.may_have_empty_trees = False
         for shard in manifest:
@@ -51,6 +53,10 @@ class Shards:
                     self.may_have_empty_trees = True
                 for number in range(file.num_row_groups):
                     self._add_group(shard, number, file.metadata.row_group(number))
+        self.trees = {
+            column: {name: field or Field(name, "numbers") for name, field in fields.items()}
+            for column, fields in self._stored.items()
+        }
 
     def blocks(self, columns: list[str], groups: list[Group] | None = None) -> Iterator[Block]:
         """Reads groups in order. A column may be one field, such as `tree.labels`."""
@@ -63,15 +69,24 @@ class Shards:
             yield from (block for block in turn if block is not None)
 
     def _add_schema(self, schema: pa.Schema) -> None:
-        structs = {f.name: {g.name for g in f.type} for f in schema if pa.types.is_struct(f.type)}
-        trees = {n: "features" in has for n, has in structs.items() if has >= {"labels", "parents"}}
-        values = pa.schema([field for field in schema if field.name not in trees])
+        trees = {each.name: stored_fields(each.type) for each in schema if holds_trees(each.type)}
+        values = pa.schema([each for each in schema if each.name not in trees])
         if not trees:
             raise ValueError("no column holds trees, as a struct with labels and parents")
-        if not self.trees:
-            self.trees, self.values = trees, values
-        if trees != self.trees or set(values.names) != set(self.values.names):
-            raise ValueError(f"its columns are not those of {next(iter(self._manifest))}")
+        if not self._stored:
+            self._stored, self.values = trees, values
+        unlike = f"its columns are not those of {next(iter(self._manifest))}"
+        if set(trees) != set(self._stored) or set(values.names) != set(self.values.names):
+            raise ValueError(unlike)
+        for column, fields in trees.items():
+            known = self._stored[column]
+            for name in known | fields:
+                one, other = known.get(name), fields.get(name)
+                joined = one.joined(other) if one and other else one or other
+                is_in_both = name == "spans" or (name in known and name in fields)
+                if not is_in_both or (one and other and not joined):
+                    raise ValueError(f"{unlike}: they differ in the field {name!r} of {column!r}")
+                known[name] = joined
         self.values = pa.unify_schemas([self.values, values], promote_options="permissive")
 
     def _add_group(self, shard: str, number: int, stored: pq.RowGroupMetaData) -> None:
@@ -80,7 +95,7 @@ class Shards:
         # Blocks end at the same rows whichever columns are read. Training never reads the spans.
         values = sum(leaf.num_values for leaf in _leaves(stored, ""))
         values -= sum(leaf.num_values for leaf in self._tree_leaves(stored, "spans"))
-        rows_per_block = max(stored.num_rows * VALUES_PER_BLOCK // max(values, 1), 1)
+        rows_per_block = -(-stored.num_rows // max(round(values / VALUES_PER_BLOCK), 1))
         self.groups.append(Group(shard, number, 0, stored.num_rows, rows_per_block))
         # Parquet counts an empty list among the nulls.
         self.may_have_empty_trees = self.may_have_empty_trees or any(
@@ -89,7 +104,7 @@ class Shards:
         )
 
     def _tree_leaves(self, stored: pq.RowGroupMetaData, field: str) -> list[Any]:
-        return _leaves(stored, *(f"{name}.{field}." for name in self.trees))
+        return _leaves(stored, *(f"{name}.{field}." for name in self._stored))
 
     @contextlib.contextmanager
     def _open(self, shard: str) -> Iterator[Any]:
@@ -100,11 +115,18 @@ class Shards:
     def _read(self, group: Group, columns: list[str]) -> Iterator[Block]:
         with self._open(group.shard) as source:
             metadata = pq.read_metadata(source)
-            labels = self._tree_leaves(metadata.row_group(group.number), "labels")
+            strings = [
+                f"{path_of(column, field)}."
+                for column, fields in self.trees.items()
+                for field in fields.values()
+                if field.kind == "strings"
+            ]
+            leaves = _leaves(metadata.row_group(group.number), *strings)
+            first = sum(metadata.row_group(each).num_rows for each in range(group.number))
             file = pq.ParquetFile(
                 source,
                 metadata=metadata,
-                read_dictionary=[leaf.path_in_schema for leaf in labels if _is_plain(leaf)],
+                read_dictionary=[leaf.path_in_schema for leaf in leaves if _is_plain(leaf)],
                 buffer_size=2**16,
                 pre_buffer=False,
                 page_checksum_verification=True,
@@ -112,9 +134,10 @@ class Shards:
             done, size = 0, group.rows_per_block
             for batch in file.iter_batches(size, [group.number], columns, use_threads=False):
                 start, stop = max(group.start - done, 0), min(group.stop - done, len(batch))
-                done += len(batch)
                 if start < stop:
-                    yield Block(self._folder / group.shard, batch[start:stop], self.values)
+                    whole = Block(self._folder / group.shard, first + done, batch, self.values)
+                    yield whole.part(start, stop)
+                done += len(batch)
                 if done >= group.stop:
                     return
             raise ValueError(f"row group {group.number} ends after {done} of {group.stop} rows")

@@ -47,6 +47,25 @@ class FlatModel:
         return tf.function(call, autograph=False).get_concrete_function(*self.specs)
 
 
+def tree_inputs(graph: tf.Graph) -> dict[int, bytes]:
+    """The `tree_format` of each input that reaches a tree op as its tree, by the input's index."""
+    inputs, formats = {each.name: index for index, each in enumerate(graph.inputs)}, {}
+    for op in graph.get_operations():
+        if not op.type.startswith("Graft") or "tree_format" not in op.node_def.attr:
+            continue
+        place = 0
+        for argument in op.op_def.input_arg:
+            if argument.name == "tree":
+                break
+            place += op.get_attr(argument.number_attr) if argument.number_attr else 1
+        tree = op.inputs[place]
+        while tree.op.type in ("Identity", "Cast", "EnsureShape", "Reshape"):
+            tree = tree.op.inputs[0]
+        if tree.name in inputs:
+            formats[inputs[tree.name]] = op.get_attr("tree_format")
+    return formats
+
+
 def named_outputs(outputs: Any) -> dict[str, tf.Tensor]:
     flat = tf.nest.flatten(outputs)
     if isinstance(outputs, dict) and len(outputs) == len(flat):

@@ -1,7 +1,7 @@
 """The ops as Keras 3 layers."""
 
 from tf_graft.layers.broadcast_multiply import BroadcastMultiply
-from tf_graft.layers.pack import Pack, Unpack
+from tf_graft.layers.pack import Pack, PackLinks, Unpack
 from tf_graft.layers.per_node import PerNode
 from tf_graft.layers.positional_encoding import PositionalEncoding
 from tf_graft.layers.sequence_merge import SequenceMerge
@@ -21,6 +21,7 @@ from tf_graft.layers.tt_pad import TTPad, TTUnpad
 __all__ = [
     "BroadcastMultiply",
     "Pack",
+    "PackLinks",
     "PerNode",
     "PositionalEncoding",
     "SequenceMerge",

@@ -17,8 +17,9 @@ from tf_graft.layers.masks import (
 )
 from tf_graft.layers.tree_layer import TreeLayer, trees_of
 from tf_graft.ops.arguments import check_index_dtype
-from tf_graft.ops.forest import check_forest, forest_shapes, is_forest, padded_shape
+from tf_graft.ops.forest import Forest, check_forest, forest_shapes, is_forest, padded_shape
 from tf_graft.ops.pack import check_not_packed, pack, unpack
+from tf_graft.ops.pack_links import pack_links
 from tf_graft.private_api import carry_logits
 
 
@@ -84,6 +85,50 @@ class Pack(TreeLayer):
         for each in inputs:
             check_not_packed(each)
         return list(inputs[:-1]), inputs[-1]
+
+
+@serializable
+class PackLinks(GraftLayer):
+    """Makes a forest of a link, over the rows that `Pack` gave. Every tree layer works along it.
+
+    Call arguments:
+        inputs: `[links, forest]`. `links` is `[B, N]`: for each node, the index of another, `ROOT`
+            for none, or `PAD` exactly where the forest has no node.
+
+    Example:
+
+    >>> x, parents, links = (keras.Input((None,), dtype="int32") for _ in range(3))
+    >>> labels, syntax = tf_graft.layers.Pack()([x, parents])
+    >>> uses = tf_graft.layers.PackLinks()([links, syntax])
+    >>> nodes = keras.layers.Embedding(100, 16)(labels)
+    >>> tf_graft.layers.TreeAggregate("ancestors", "mean")([nodes, uses]).shape
+    (None, 16)
+    """
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.supports_jit = False
+
+    def call(self, inputs: Any) -> Forest:
+        return pack_links(*self._pair(inputs, "[links, forest]"))
+
+    def compute_mask(self, inputs: Any, previous_mask: Any = None) -> None:
+        return None
+
+    def compute_output_shape(self, input_shape: Any) -> Any:
+        links, forest = self._pair(input_shape, "[links, forest]")
+        check_forest(forest)
+        if is_forest(links) or len(links) != len(padded := padded_shape(forest)):
+            raise ValueError(
+                "PackLinks is called on [links, forest], with the links padded as the parents "
+                f"were, not packed; got shape {links}"
+            )
+        return forest_shapes(padded)
+
+    def compute_output_spec(self, inputs: Any, training: Any = None) -> Any:
+        forest = self.compute_output_shape(shapes_of(inputs))
+        check_index_dtype("links", inputs[0].dtype)
+        return forest_spec(padded_shape(forest))
 
 
 @serializable

@@ -22,6 +22,14 @@ def check_index_dtype(name: str, dtype: Any) -> None:
         )
 
 
+def checked(value: Any, condition: tf.Tensor, *message: Any) -> tf.Tensor:
+    """Returns `value`, once `condition` has been found to hold everywhere."""
+    # tf.Assert would wrap each check in a conditional, with two functions of its own.
+    check = tf.raw_ops.Assert(condition=tf.reduce_all(condition), data=message, summarize=8)
+    with tf.control_dependencies([check]):
+        return tf.identity(value)
+
+
 def has_dtype(value: TensorLike) -> bool:
     return hasattr(value, "dtype")
 

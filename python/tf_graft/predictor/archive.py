@@ -8,16 +8,25 @@ import tempfile
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 from graft_trees.files import local_file, replacing
+from graft_trees.serving.signature import Signature
 from tf_graft.predictor import parts
 
 VERSION = 1
 MANIFEST, MODEL = "predictor.json", "model.keras"
 
 
-def write(path: str | os.PathLike[str], model: Any, vocabulary: Any, reader: Any) -> None:
+class Contents(NamedTuple):
+    model: Any
+    vocabulary: Any
+    reader: Any
+    inputs: Any
+    signature: Signature | None
+
+
+def write(path: str | os.PathLike[str], contents: Contents) -> None:
     target = local_file(path)
     if not target.parent.is_dir():
         raise FileNotFoundError(f"cannot save {path}: there is no folder {target.parent}")
@@ -27,19 +36,21 @@ def write(path: str | os.PathLike[str], model: Any, vocabulary: Any, reader: Any
             manifest = json.dumps(
                 {
                     "version": VERSION,
-                    "reader": parts.describe_reader(reader),
-                    "vocabulary": parts.describe_vocabulary(vocabulary),
-                }
+                    "reader": parts.describe_reader(contents.reader),
+                    "vocabulary": parts.describe_vocabulary(contents.vocabulary),
+                    "inputs": contents.inputs,
+                    "signature": contents.signature and contents.signature.as_json(),
+                },
+                default=list,
             )
             _from_manifest(manifest.encode())
-            parts.save_model(model, saved_model)
+            parts.save_model(contents.model, saved_model, contents.signature)
         with zipfile.ZipFile(draft, "w") as archive:
             archive.writestr(MANIFEST, manifest)
             archive.write(saved_model, MODEL)
 
 
-def read(path: str | os.PathLike[str]) -> tuple[Any, Any, Any]:
-    """Returns the model, the vocabulary and the reader."""
+def read(path: str | os.PathLike[str]) -> Contents:
     with (
         open(path, "rb") as file,
         tempfile.TemporaryDirectory() as folder,
@@ -47,11 +58,11 @@ def read(path: str | os.PathLike[str]) -> tuple[Any, Any, Any]:
     ):
         archive = _open_whole(file)
         with _member(archive, MANIFEST) as manifest:
-            vocabulary, reader = _from_manifest(manifest.read())
+            contents = _from_manifest(manifest.read())
         # Keras opens only a file, and only by this extension.
         with _member(archive, MODEL) as source, Path(folder, MODEL).open("wb") as copy:
             shutil.copyfileobj(source, copy)
-        return parts.load_model(Path(folder, MODEL)), vocabulary, reader
+        return contents._replace(model=parts.load_model(Path(folder, MODEL), contents.signature))
 
 
 def _open_whole(file: BinaryIO) -> zipfile.ZipFile:
@@ -63,7 +74,8 @@ def _open_whole(file: BinaryIO) -> zipfile.ZipFile:
     raise ValueError("it is cut short, or is not what Predictor.save writes")
 
 
-def _from_manifest(text: bytes) -> tuple[Any, Any]:
+def _from_manifest(text: bytes) -> Contents:
+    """Gives all but the model."""
     manifest = json.loads(text)
     if not isinstance(manifest, dict) or "version" not in manifest:
         raise ValueError(f'{MANIFEST} has no "version"')
@@ -72,7 +84,11 @@ def _from_manifest(text: bytes) -> tuple[Any, Any]:
             f"it has format version {manifest['version']!r:.20}, but this release of tf-graft "
             f"reads version {VERSION}"
         )
-    return parts.make_vocabulary(manifest["vocabulary"]), parts.make_reader(manifest["reader"])
+    vocabulary = parts.make_vocabulary(manifest["vocabulary"])
+    reader = parts.make_reader(manifest["reader"])
+    # Files of 0.2.0 have neither inputs nor a signature.
+    signature = Signature.from_json(manifest["signature"]) if manifest.get("signature") else None
+    return Contents(None, vocabulary, reader, manifest.get("inputs"), signature)
 
 
 @contextlib.contextmanager

@@ -7,10 +7,14 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from graft_trees.batching import batch
+from graft_trees.batching import collate, pad
 from graft_trees.checks import check_integer
+from graft_trees.examples import ListedExamples
+from graft_trees.layout import InputTables
+from graft_trees.serving.batches import real_part
+from tf_graft.predictor.inputs import specs_of
 from tf_graft.predictor.lookups import find_lookups
-from tf_graft.predictor.runner import Example, Runner, real_part
+from tf_graft.predictor.runner import Runner
 from tf_graft.private_api import keras_logits, sublayers
 
 
@@ -20,39 +24,42 @@ class Attribution:
     def __init__(self, runner: Runner, output: int | str) -> None:
         _check_not_quantized(runner.model)
         self._runner, self._output = runner, _flat_index(runner.structure, output)
-        # For each pair of ids and credits that the function gives, the trees that it is about.
-        self._sides: list[tuple[int, ...]] = []
-        specs = [tf.TensorSpec(None, tf.float32), *(each.spec for each in runner.inputs)]
+        # For each pair of ids and credits that the function gives, the inputs that it is about.
+        self._sources: list[tuple[int, ...]] = []
+        specs = [tf.TensorSpec(None, tf.float32), *specs_of(runner.layout)]
         self._function = tf.function(self._credits, autograph=False).get_concrete_function(*specs)
 
-    def of_nodes(self, example: Example, unit: int | None) -> list[NDArray[np.float64]]:
+    def of_nodes(
+        self, example: ListedExamples, tables: InputTables, unit: int | None
+    ) -> list[NDArray[np.float64]]:
         """Returns a score for each node of each tree."""
-        runner = self._runner
-        arrays = batch([example], runner.vocabulary)
-        found = self._function(self._weights(example, arrays, unit), *arrays)
-        padded = {(e.kind, e.side): x[0] for e, x in zip(runner.inputs, arrays, strict=True)}
-        scores = [np.zeros(len(tree)) for tree in example]
-        for sides, (ids, credits) in zip(self._sides, found, strict=True):
-            real = [np.arange(len(padded["parents", s])) < len(example[s]) for s in sides]
-            rows = np.concatenate(real)
+        layout = self._runner.layout
+        arrays = collate(example, layout, tables, pad)
+        sizes = [example.sizes(member)[0] for member in range(layout.members)]
+        found = self._function(self._weights(sizes, arrays, unit), *arrays)
+        scores = {member: np.zeros(sizes[member]) for member in layout.trees}
+        for sources, (ids, credits) in zip(self._sources, found, strict=True):
+            members = [layout.inputs[each].member for each in sources]
+            padded = [(arrays[each][0], sizes[m]) for each, m in zip(sources, members, strict=True)]
+            rows = np.concatenate([np.arange(len(values)) < size for values, size in padded])
             if len(credits) != len(rows):  # They are packed.
                 rows = np.ones(rows.sum(), bool)
             if ids is not None:
-                labels = [padded["labels", side][: len(example[side])] for side in sides]
-                _check_in_order(ids.numpy(), rows, np.concatenate(labels))
-            ends = np.cumsum([len(example[side]) for side in sides])
-            for side, part in zip(sides, np.split(credits.numpy()[rows], ends), strict=False):
-                scores[side] += part
-        return scores
+                labels = np.concatenate([values[:size] for values, size in padded])
+                _check_in_order(ids.numpy(), rows, labels)
+            ends = np.cumsum([size for _, size in padded])
+            for member, part in zip(members, np.split(credits.numpy()[rows], ends), strict=False):
+                scores[member] += part
+        return list(scores.values())
 
-    def _weights(self, example: Example, arrays: Any, unit: int | None) -> NDArray[np.float32]:
+    def _weights(self, sizes: list[int], arrays: Any, unit: int | None) -> NDArray[np.float32]:
         """Marks the output's entries to explain: a unit for the tree, or for each real node."""
         output = self._runner.outputs(arrays)[self._output]
-        axes = self._runner.axes[self._output]
+        axes = self._runner.signature.outputs[self._output]
         weights = np.zeros(output.shape, np.float32)
-        real = (slice(None), *real_part(axes, example))
+        real = (slice(None), *real_part(axes, sizes))
         values, marks = output[real], weights[real]
-        if output.ndim == 1 or (axes.padded_sides and axes.padded_sides[-1] is not None):
+        if output.ndim == 1 or (axes.padded and axes.padded[-1] is not None):
             values, marks = values[..., None], marks[..., None]
         if unit is None:
             np.put_along_axis(marks, values.argmax(-1)[..., None], 1, -1)
@@ -61,10 +68,12 @@ class Attribution:
         return weights
 
     def _credits(self, weights: tf.Tensor, *tensors: tf.Tensor) -> list[Any]:
-        given = list(zip(self._runner.inputs, tensors, strict=True))
+        fields = [each.field for each in self._runner.layout.inputs]
+        values = [i for i, each in enumerate(fields) if each.kind in ("strings", "numbers")]
+        features = {i: tensors[i] for i in values if fields[i].dtype == "float32"}
+        labels = {i: tensors[i] for i in values if i not in features and not fields[i].row}
         score = _score(tf.nest.flatten(self._runner.call_model(tensors))[self._output], weights)
-        lookups = list(find_lookups({each.side: x for each, x in given if each.kind == "labels"}))
-        features = {each.side: x for each, x in given if each.kind == "features"}
+        lookups = list(find_lookups(labels))
         sources = [*(each.op.outputs[0] for each in lookups), *features.values()]
         gradients = tf.gradients(score, sources) if sources else []
         found = []
@@ -72,16 +81,16 @@ class Attribution:
             if gradient is not None:
                 credits = _credit(*lookup.rows_and_gradient(tf.convert_to_tensor(gradient)))
                 ids = tf.reshape(lookup.ids, [-1])
-                found.append((lookup.sides, ids, _sum_by_row(credits, tf.size(ids))))
-        for (side, x), gradient in zip(features.items(), gradients[len(lookups) :], strict=True):
+                found.append((lookup.sources, ids, _sum_by_row(credits, tf.size(ids))))
+        for (index, x), gradient in zip(features.items(), gradients[len(lookups) :], strict=True):
             if gradient is not None:
-                found.append(((side,), None, _sum_by_row(_credit(x, gradient), tf.shape(x)[1])))
+                found.append(((index,), None, _sum_by_row(_credit(x, gradient), tf.shape(x)[1])))
         if not found:
             raise ValueError(
                 "The output has no gradient to the nodes' features, nor to an Embedding, "
                 "TreeEncoder, gather or one_hot of their labels, so it cannot be explained"
             )
-        self._sides = [sides for sides, _, _ in found]
+        self._sources = [each for each, _, _ in found]
         return [(ids, credits) for _, ids, credits in found]
 
 

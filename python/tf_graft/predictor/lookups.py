@@ -18,7 +18,7 @@ _SHAPE_ONLY = {"Shape", "ShapeN", "Size", "Rank", "ZerosLike", "OnesLike", "Graf
 class Lookup(NamedTuple):
     op: tf.Operation
     ids: tf.Tensor
-    sides: tuple[int, ...]  # The trees whose labels it reads.
+    sources: tuple[int, ...]  # The model's inputs that its ids come from.
 
     def rows_and_gradient(self, upstream: tf.Tensor) -> tuple[tf.Tensor, Any]:
         """What each id stands for, and the gradient of that, given that of the op's output."""
@@ -35,16 +35,16 @@ class Lookup(NamedTuple):
 
 
 def find_lookups(labels: Mapping[int, tf.Tensor]) -> Iterator[Lookup]:
-    """Follows each side's labels through the graph that is being traced."""
-    sides_in = {tensor.name: {side} for side, tensor in labels.items()}
+    """Follows each input of ids through the graph that is being traced."""
+    sources_in = {tensor.name: {index} for index, tensor in labels.items()}
     for op in tf.compat.v1.get_default_graph().get_operations():
-        sides = {side for tensor in op.inputs for side in sides_in.get(tensor.name, ())}
-        if not sides or op.type in _SHAPE_ONLY:
+        sources = {each for tensor in op.inputs for each in sources_in.get(tensor.name, ())}
+        if not sources or op.type in _SHAPE_ONLY:
             continue
         gives_floats = any(each.dtype.is_floating for each in op.outputs)
         ids = op.inputs[_LOOKUPS[op.type]] if op.type in _LOOKUPS else None
-        if gives_floats and ids is not None and ids.name in sides_in and _gives_rows(op):
-            yield Lookup(op, ids, tuple(sorted(sides_in[ids.name])))
+        if gives_floats and ids is not None and ids.name in sources_in and _gives_rows(op):
+            yield Lookup(op, ids, tuple(sorted(sources_in[ids.name])))
         elif gives_floats and op.type.endswith("PartitionedCall"):
             raise ValueError(
                 "The model hands its labels to a tf.function, inside which they cannot be "
@@ -52,7 +52,7 @@ def find_lookups(labels: Mapping[int, tf.Tensor]) -> Iterator[Lookup]:
             )
         else:
             # Bools are masks.
-            sides_in |= {each.name: sides for each in op.outputs if each.dtype != tf.bool}
+            sources_in |= {each.name: sources for each in op.outputs if each.dtype != tf.bool}
 
 
 def _gives_rows(op: tf.Operation) -> bool:

@@ -5,46 +5,43 @@ inference then carries those values to the outputs, where they can be recognised
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import tensorflow as tf
 
 from graft_trees.batching import SMALLEST_WIDTH
+from graft_trees.layout import InputLayout
+from graft_trees.serving.signature import OutputAxes
 from tf_graft.library import library
 from tf_graft.ops.dispatch import native
 from tf_graft.ops.forest import section_sizes
-from tf_graft.predictor.inputs import Input
 
 # Unlike any real batch's, since a tf.function within the model keeps its traces by their shapes.
 _BATCH_SIZES = 10_007, 10_009
 
 
-class OutputAxes(NamedTuple):
-    """What one output's axes count. A side is the index of a tree within its example.
+def output_axes(
+    call: Callable[[Sequence[Any]], Any], layout: InputLayout, varies_arrays: bool
+) -> tuple[OutputAxes, ...]:
+    """Describes the flattened outputs.
 
-    Attributes:
-        packed_side: The side whose packed nodes the first axis counts, or `None` for examples.
-        padded_sides: For each later axis, the side whose padded nodes it counts, if any. `None`
-            if the later axes have fixed sizes.
-        is_inferred: False if an op of the model's, such as `numpy_function`, hid a later size.
+    Args:
+        call: Takes a tensor for each input.
+        layout: The inputs.
+        varies_arrays: Whether an array beside the trees, if its length is open, may have any.
     """
-
-    packed_side: int | None
-    padded_sides: tuple[int | None, ...] | None
-    is_inferred: bool = True
-
-
-def output_axes(call: Callable[[Sequence[Any]], Any], inputs: list[Input]) -> list[OutputAxes]:
-    """`call` takes a tensor for each of `inputs`. The result follows its flattened outputs."""
-    sides = inputs[-1].side + 1
-    widest = max(SMALLEST_WIDTH, sides + 3)
+    widest = max(SMALLEST_WIDTH, layout.members + 3)
     # Each of these pairs holds a size in the first trace and in the second.
-    widths = [(widest - side, widest - side - 1) for side in range(sides)]
+    widths = [(widest - member, widest - member - 1) for member in range(layout.members)]
     rows = [tuple(map(_packed_rows, _BATCH_SIZES, each)) for each in widths]
-    traces = [
-        _output_shapes(call, inputs, batch, [each[turn] for each in widths])
-        for turn, batch in enumerate(_BATCH_SIZES)
-    ]
+    traces = []
+    for turn, batch in enumerate(_BATCH_SIZES):
+        specs = []
+        for member, field in layout.inputs:
+            is_open = field.shape[:1] == (None,) and (varies_arrays or field.kind != "array")
+            shape = (widths[member][turn], *field.row) if is_open else field.shape
+            specs.append(tf.TensorSpec([batch, *shape], field.dtype))
+        traces.append(_output_shapes(call, specs))
     found = []
     for index, shapes in enumerate(zip(*traces, strict=True)):
         first, *later = list(zip(*shapes, strict=True)) or [()]
@@ -61,7 +58,7 @@ def output_axes(call: Callable[[Sequence[Any]], Any], inputs: list[Input]) -> li
                 is_inferred=(None, None) not in later,
             )
         )
-    return found
+    return tuple(found)
 
 
 def _packed_rows(batch: int, width: int) -> int:
@@ -69,12 +66,8 @@ def _packed_rows(batch: int, width: int) -> int:
 
 
 def _output_shapes(
-    call: Callable[[Sequence[Any]], Any], inputs: list[Input], batch: int, widths: list[int]
+    call: Callable[[Sequence[Any]], Any], specs: list[tf.TensorSpec]
 ) -> list[Sequence[int | None]]:
-    specs = [
-        tf.TensorSpec([batch, widths[each.side], *each.spec.shape[2:]], each.spec.dtype)
-        for each in inputs
-    ]
     with native.replaced_by(_with_fixed_rows):
         traced = tf.function(lambda *x: call(x), autograph=False).get_concrete_function(*specs)
     shapes = [each.shape for each in tf.nest.flatten(traced.structured_outputs)]

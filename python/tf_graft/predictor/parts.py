@@ -4,12 +4,15 @@ import json
 import warnings
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from graft_trees.serving.signature import Signature
+from graft_trees.vocabularies import is_one_for_each_tree
+from tf_graft.predictor.inputs import arranged, specs_of
 from tf_graft.private_api import sublayers
 
 _REGISTER = "keras.saving.register_keras_serializable"
@@ -22,9 +25,11 @@ _HOLDS_CODE = {
 }
 
 
-def describe_reader(reader: Any) -> dict[str, Any]:
+def describe_reader(reader: Any) -> Any:
     import keras
 
+    if isinstance(reader, tuple):
+        return list(map(describe_reader, reader))
     name = keras.saving.get_registered_name(type(reader))
     if keras.saving.get_registered_object(name) is not type(reader):
         raise ValueError(
@@ -34,9 +39,11 @@ def describe_reader(reader: Any) -> dict[str, Any]:
     return {"class": name, "config": reader.get_config()}
 
 
-def make_reader(description: dict[str, Any]) -> Any:
+def make_reader(description: Any) -> Any:
     import keras
 
+    if isinstance(description, list):
+        return tuple(map(make_reader, description))
     kind = keras.saving.get_registered_object(description["class"])
     if kind is None:
         raise ValueError(
@@ -48,39 +55,51 @@ def make_reader(description: dict[str, Any]) -> Any:
     return kind.from_config(description["config"])  # type: ignore[attr-defined]
 
 
-def describe_vocabulary(lookup: Any) -> dict[str, Any] | None:
+def describe_vocabulary(lookup: Any) -> Any:
     from tf_graft.trees.lookup import LabelLookup
 
     if lookup is None:
         return None
+    if is_one_for_each_tree(lookup):
+        return list(map(describe_vocabulary, lookup))
+    if isinstance(lookup, Mapping):
+        return {"by_name": {name: describe_vocabulary(each) for name, each in lookup.items()}}
+    if isinstance(lookup, list | tuple):
+        return {"labels": list(lookup)}
     config = lookup.get_config()
     options = {name: config[name] for name in _LOOKUP_OPTIONS if config.get(name) is not None}
     tokens = list(map(str, lookup.get_vocabulary()))
     return {"tokens": tokens, "escapes": isinstance(lookup, LabelLookup), **options}
 
 
-def make_vocabulary(description: dict[str, Any] | None) -> Any:
+def make_vocabulary(description: Any) -> Any:
     import keras
 
     from tf_graft.trees.lookup import LabelLookup
 
     if description is None:
         return None
-    tokens = description["tokens"]
+    if isinstance(description, list):
+        return tuple(map(make_vocabulary, description))
+    if "by_name" in description:
+        return {name: make_vocabulary(each) for name, each in description["by_name"].items()}
+    tokens = description["labels" if "labels" in description else "tokens"]
     # Keras would take a string for the path of a file to read.
     if not isinstance(tokens, list) or not all(isinstance(each, str) for each in tokens):
         raise ValueError('the vocabulary\'s "tokens" must be a list of strings')
+    if "labels" in description:
+        return tokens
     options = {name: description[name] for name in _LOOKUP_OPTIONS if name in description}
     kind = LabelLookup if description["escapes"] else keras.layers.StringLookup
     return kind(vocabulary=tokens, mask_token="", **options)
 
 
-def save_model(model: Any, path: Path) -> None:
+def save_model(model: Any, path: Path, signature: Signature | None) -> None:
     """Saves twice. Loading in between proves that it loads, and sheds the optimizer's state."""
     if not model.built:
         raise ValueError("the model has no weights yet; train it, or call it, first")
     model.save(path)
-    loaded = load_model(path)
+    loaded = load_model(path, signature)
     if _fingerprint(loaded) != _fingerprint(model):
         raise ValueError(
             "the model would load with other weights. Give its subclassed models and layers a "
@@ -99,7 +118,7 @@ def _fingerprint(model: Any) -> list[int]:
     return sorted(checksums)
 
 
-def load_model(path: Path) -> Any:
+def load_model(path: Path, signature: Signature | None) -> Any:
     import keras
 
     with zipfile.ZipFile(path) as archive:
@@ -114,7 +133,12 @@ def load_model(path: Path) -> Any:
     shapes = (config.get("build_config") or {}).get("input_shape")
     if shapes and not isinstance(model, keras.Function | keras.Sequential):
         # Keras builds a subclassed model on floats. If it needs ids, that fails and loads nothing.
-        model([_input_like(each) for each in keras.saving.deserialize_keras_object(shapes)])
+        if signature:
+            symbols = [keras.KerasTensor(x.shape, x.dtype.name) for x in specs_of(signature.layout)]
+            model(arranged(signature.layout, symbols))
+        else:
+            shapes = keras.saving.deserialize_keras_object(shapes)
+            model(keras.tree.map_shape_structure(_input_like, shapes))
         model.load_weights(path)
     return model
 

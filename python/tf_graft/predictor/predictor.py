@@ -1,18 +1,25 @@
 """The public face: reads sources, and hands their trees on."""
 
+import contextlib
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
 from graft_trees.checks import check_integer
-from graft_trees.labels import ids_of
+from graft_trees.examples import ListedExamples
+from graft_trees.layout import InputLayout, InputTables
+from graft_trees.serving.batches import predict
 from graft_trees.serving.lines import shares_by_line
+from graft_trees.serving.signature import Signature
+from graft_trees.serving.sources import check_readers, read_example, read_examples
 from graft_trees.tree import Tree
+from graft_trees.vocabularies import is_one_for_each_tree, tables_of
 from tf_graft.predictor import archive
 from tf_graft.predictor.attribution import Attribution
-from tf_graft.predictor.inputs import Layout, layout_of
+from tf_graft.predictor.inputs import declared_layout, declared_names, fitted
 from tf_graft.predictor.runner import Runner
 
 
@@ -20,9 +27,13 @@ class Predictor:
     """A model with its vocabulary and reader: source text in, predictions out.
 
     Args:
-        model: A Keras model that takes the inputs which `tf_graft.trees.batch` gives.
-        vocabulary: The one that it was trained with, or `None` if it takes features only.
-        reader: A `tf_graft.trees.Reader`, or any callable from a source to a `Tree`.
+        model: A Keras model that takes the inputs which `tf_graft.trees.batch` gives. Where its
+            inputs are dicts, their keys name the trees' fields.
+        vocabulary: The one that it was trained with, in any form that `batch` takes, or `None` if
+            it takes no strings.
+        reader: A `tf_graft.trees.Reader`, or any callable from a source to a `Tree`; or a tuple
+            with one for each tree of an example.
+        inputs: For a subclassed model that takes dicts, the `inputs` that it was trained with.
 
     Example:
 
@@ -34,18 +45,18 @@ class Predictor:
     (2, 3)
     """
 
-    def __init__(self, model: Any, vocabulary: Any, reader: Callable[[Any], Tree]) -> None:
+    def __init__(self, model: Any, vocabulary: Any, reader: Any, *, inputs: Any = None) -> None:
         import keras  # The package's functions work without it.
 
         if not isinstance(model, keras.Model):
             raise TypeError(f"model must be a Keras model, got {type(model).__name__}")
-        if vocabulary is not None:
-            ids_of(vocabulary)
-        if not callable(reader):
-            raise TypeError(f'reader must be callable, as trees.Reader("c") is; got {reader!r}')
+        tables_of(vocabulary, len(vocabulary) if is_one_for_each_tree(vocabulary) else 1)
+        check_readers(reader)
         self._model, self._vocabulary, self._reader = model, vocabulary, reader
-        self._runners: dict[Layout, Runner] = {}
-        self._attributions: dict[tuple[Layout, int | str], Attribution] = {}
+        self._inputs = declared_names(model) or inputs
+        self._signature: Signature | None = None
+        self._runners: dict[InputLayout, Runner] = {}
+        self._attributions: dict[tuple[InputLayout, int | str], Attribution] = {}
 
     @property
     def model(self) -> Any:
@@ -54,11 +65,11 @@ class Predictor:
 
     @property
     def vocabulary(self) -> Any:
-        """The `StringLookup`, or `None`."""
+        """The vocabulary, in the form in which it was given."""
         return self._vocabulary
 
     @property
-    def reader(self) -> Callable[[Any], Tree]:
+    def reader(self) -> Any:
         """What turns a source into a tree."""
         return self._reader
 
@@ -69,17 +80,21 @@ class Predictor:
         with an array for each source, without padding. No sources give an empty list.
 
         Args:
-            sources: Texts, bytes or trees; or tuples of those, for a model of several trees.
+            sources: Texts, bytes or trees; or tuples of those and of NumPy arrays, for a model
+                of several inputs.
             max_nodes: Bounds B times N in each batch. A larger tree goes alone.
 
         Raises:
             ValueError: With its index and the reader's error, if a source cannot be read.
         """
-        if isinstance(sources, str | bytes | dict | os.PathLike | Tree):
-            raise TypeError("sources must hold several sources; put a single one in a list")
         check_integer("max_nodes", max_nodes, 1)
-        examples = [self._read(each, f"sources[{index}]") for index, each in enumerate(sources)]
-        return self._runner(examples[0]).run(examples, max_nodes) if examples else []
+        if not (read := read_examples(sources, self._reader)):
+            return []
+        runner, tables = self._runner(examples := ListedExamples(read, "sources"))
+        outputs = predict(runner.outputs, runner.signature, examples, tables, max_nodes)
+        if not tf.nest.is_nested(runner.structure):
+            return outputs[0]
+        return tf.nest.pack_sequence_as(runner.structure, outputs)
 
     def explain(self, source: Any, *, output: int | str = 0, unit: int | None = None) -> Any:
         """Returns `{line: share}`: each node's `importance`, added up on the line where it begins.
@@ -96,20 +111,21 @@ class Predictor:
         >>> list(predictor.explain("x = 1\\n# A comment.\\nf(x)"))
         [1, 3]
         """
-        example = self._read(source, "source")
-        if any(tree.spans is None for tree in example):
+        example = read_example(source, self._reader, "source")
+        trees = [each for each in example if isinstance(each, Tree)]
+        if any(tree.spans is None for tree in trees):
             raise ValueError(
                 "explain needs each node's line, but this reader's trees have no spans. "
                 "importance gives a share for each node instead."
             )
-        shares = shares_by_line(example, self.importance(example, output=output, unit=unit))
+        shares = shares_by_line(trees, self.importance(example, output=output, unit=unit))
         return shares if isinstance(source, tuple) else shares[0]
 
     def importance(self, source: Any, *, output: int | str = 0, unit: int | None = None) -> Any:
         """Returns each node's share in a prediction: `[N]`, as `tf_graft.trees.draw` takes it.
 
         A node counts by the absolute value of gradient times input, summed over the channels of its
-        label's embedding and of its features. A tuple of sources gives a tuple of arrays.
+        embeddings, features and numeric attributes. A tuple gives an array for each of its trees.
 
         Args:
             source: A text, bytes or a tree; or a tuple of those.
@@ -125,11 +141,11 @@ class Predictor:
         >>> tf_graft.Predictor(model, lookup, reader).importance("(a b c)").shape
         (3,)
         """
-        example = self._read(source, "source")
-        runner = self._runner(example)
+        example = ListedExamples([read_example(source, self._reader, "source")], "sources")
+        runner, tables = self._runner(example)
         if (key := (runner.layout, output)) not in self._attributions:
             self._attributions[key] = Attribution(runner, output)
-        scores = self._attributions[key].of_nodes(example, unit)
+        scores = self._attributions[key].of_nodes(example, tables, unit)
         total = sum(each.sum() for each in scores)
         if not np.isfinite(total):
             raise ValueError("The model's gradient is not finite for this source")
@@ -152,7 +168,13 @@ class Predictor:
         ...     tf_graft.Predictor.load(f"{folder}/my.predictor").reader.language
         'brackets'
         """
-        archive.write(path, self._model, self._vocabulary, self._reader)
+        if self._signature is None and self._model.built:
+            # A model that cannot serve says why when it is called. It can be saved all the same.
+            with contextlib.suppress(ValueError):
+                if layout := declared_layout(self._model, self._vocabulary):
+                    self._signature = Runner(self._model, layout, None).signature
+        parts = self._model, self._vocabulary, self._reader, self._inputs, self._signature
+        archive.write(path, archive.Contents(*parts))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Predictor":
@@ -168,26 +190,25 @@ class Predictor:
         Traceback (most recent call last):
         FileNotFoundError: [Errno 2] No such file or directory: 'absent.predictor'
         """
-        return cls(*archive.read(path))
+        saved = archive.read(path)
+        predictor = cls(saved.model, saved.vocabulary, saved.reader, inputs=saved.inputs)
+        predictor._signature = saved.signature
+        return predictor
 
-    def _read(self, source: Any, name: str) -> tuple[Tree, ...]:
-        if isinstance(source, tuple) and source:
-            return tuple(self._tree(each, f"{name}[{side}]") for side, each in enumerate(source))
-        return (self._tree(source, name),)
+    def _runner(self, examples: ListedExamples) -> tuple[Runner, InputTables]:
+        """Also returns the ids of the inputs' strings."""
+        self._check_keys(examples)
+        layout, tables = examples.layout(self._vocabulary, self._inputs)
+        if (layout := fitted(layout, self._model)) not in self._runners:
+            self._runners[layout] = Runner(self._model, layout, self._signature)
+            self._signature = self._runners[layout].signature
+        return self._runners[layout], tables
 
-    def _tree(self, source: Any, name: str) -> Tree:
-        if isinstance(source, Exception):  # As `Reader.map` gives for a source that it cannot read.
-            raise ValueError(f"cannot read {name}: {source}") from source
-        try:
-            tree = source if isinstance(source, Tree) else self._reader(source)
-        except (SyntaxError, TypeError, ValueError) as error:
-            kind = TypeError if isinstance(error, TypeError) else ValueError
-            raise kind(f"cannot read {name}: {error}") from error
-        if not isinstance(tree, Tree):
-            raise TypeError(f"reader must give a Tree, but for {name} it gave {tree!r:.80}")
-        return tree
-
-    def _runner(self, example: tuple[Tree, ...]) -> Runner:
-        if (layout := layout_of(example)) not in self._runners:
-            self._runners[layout] = Runner(self._model, self._vocabulary, layout)
-        return self._runners[layout]
+    def _check_keys(self, examples: ListedExamples) -> None:
+        trees = [each[0] for each in examples.members if isinstance(each[0], Tree)]
+        for keys, tree in zip(declared_names(self._model) or (), trees, strict=False):
+            if len(tree) and not set(keys) <= set(names := [each.name for each in tree.fields]):
+                raise ValueError(
+                    f"The model takes a dict of {keys}, but each source gives {names}. Use those "
+                    "keys, or a reader that gives the model's."
+                )

@@ -1,15 +1,16 @@
 """Turns trees into batches that Keras takes as they are."""
 
-from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Sequence
+from typing import Any
 
-from graft_trees.batching import Example, sides
+import tensorflow as tf
+
 from graft_trees.checks import check_integer
 from graft_trees.corpus.corpus import Corpus
+from graft_trees.examples import Example, ListedExamples
+from tf_graft.trees import in_memory
 from tf_graft.trees.dealing import Dealing
-
-if TYPE_CHECKING:
-    import tensorflow as tf
+from tf_graft.trees.targets import Supervision
 
 _CHOOSE_AN_ORDER = (
     "With targets, to_dataset needs to know the order. Pass shuffle=True, or a seed, for fit. Pass "
@@ -30,19 +31,24 @@ def to_dataset(
     sample_weight: Any = None,
     max_nodes: int | None = None,
     shard: tuple[int, int] | None = None,
-) -> "tf.data.Dataset":
+    inputs: Any = None,
+    extra_inputs: str | Sequence[str] | None = None,
+) -> tf.data.Dataset:
     """Returns padded batches for `fit`, `evaluate` or `predict`.
 
-    The model's inputs are `(labels, features, parents)`: int32 `[B, N]` if there is a vocabulary,
-    float32 `[B, N, F]` if the trees have features, and int32 `[B, N]` padded with `PAD`. N is a
-    power of two, so that XLA compiles few shapes; the tree ops spend nothing on the padding. With
-    `node_targets`, an occasional batch has another N.
+    Unless `inputs` names others, the model's inputs are `(labels, features, parents)`: int32
+    `[B, N]` if there is a vocabulary, float32 `[B, N, F]` if the trees have features, and int32
+    `[B, N]` padded with `PAD`. N is a power of two, so that XLA compiles few shapes; the tree ops
+    spend nothing on the padding. With `node_targets`, an occasional batch has another N.
 
     Args:
-        trees: Trees; or tuples of trees, whose inputs then follow one another; or a corpus, with
-            the names of its columns as `targets`, `node_targets` and `sample_weight`.
+        trees: Trees; or tuples of trees and NumPy arrays, whose inputs then follow one another; or
+            a corpus, with the names of its columns as `targets`, `node_targets` and
+            `sample_weight`. Arrays are stacked, and padded with 0 if their lengths differ.
         targets: One for each tree: an array, or a tuple or dict of arrays.
-        vocabulary: A `StringLookup`, as from `tf_graft.trees.vocabulary`.
+        vocabulary: A `StringLookup`, as from `tf_graft.trees.vocabulary`, or a list of labels in
+            the order of their ids; a dict of those, by the name of each field of strings; or a
+            tuple with one of these for each tree of an example.
         batch_size: Trees in each batch. Without `max_nodes` and `shard`, only one may have fewer.
         shuffle: `True` deals new batches in each epoch, for `fit`. `False` keeps the trees' order,
             for `evaluate` and `predict`. With targets of either kind, give this or a `seed`.
@@ -57,6 +63,9 @@ def to_dataset(
         max_nodes: Makes batches smaller where B times N would exceed it. A larger tree goes alone.
         shard: `(index, count)` keeps one of `count` parts. They are disjoint and complete, and
             have equally many batches: a part that would have fewer splits some of its batches.
+        inputs: The names of the fields to give, or a list of names for each tree of an example.
+            Each tree's inputs then come as a dict. Links are padded with `PAD`, numbers with 0.
+        extra_inputs: For a corpus, the columns of numbers that follow the trees as inputs.
 
     Raises:
         TypeError: If there are targets, but neither `shuffle` nor `seed`.
@@ -72,17 +81,7 @@ def to_dataset(
     >>> labels.shape, parents.shape, targets.shape
     (TensorShape([2, 16]), TensorShape([2, 16]), TensorShape([2]))
     """
-    # The rest of this package works without TensorFlow.
-    import tensorflow as tf
-
-    from tf_graft.trees import in_memory
-    from tf_graft.trees.targets import check_weight_names
-
     has_targets = targets is not None or node_targets is not None
-    if sample_weight is not None and not has_targets:
-        raise ValueError("sample_weight needs targets or node_targets")
-    if isinstance(sample_weight, Mapping):
-        check_weight_names(sample_weight, targets, node_targets)
     if shuffle not in (None, True, False):
         raise TypeError(f"shuffle must be True or False, got {shuffle!r:.40}")
     dealing = Dealing(
@@ -90,19 +89,25 @@ def to_dataset(
         None if max_nodes is None else check_integer("max_nodes", max_nodes, 1),
         seed is not None if shuffle is None else bool(shuffle),
         bucket,
+        seed,
         needs_nodes=has_targets,
     )
     part = (0, 1) if shard is None else _check_shard(shard)
-    arguments = vocabulary, targets, node_targets, sample_weight, dealing, seed, part
+    supervision = Supervision(targets, node_targets, sample_weight)
     with tf.device("CPU:0"):  # Otherwise a GPU would hold all the trees.
         if isinstance(trees, Corpus):
-            from tf_graft.trees import streaming  # It needs pyarrow.
+            from tf_graft.trees import corpus_pools, streaming  # They need pyarrow.
 
-            _check_sides(len(trees.tree_columns), node_targets)
-            dataset = streaming.dataset_of(trees, *arguments)
+            pools = corpus_pools.CorpusPools(trees, vocabulary, inputs, extra_inputs, supervision)
+            dataset = streaming.dataset_of(trees, pools, dealing, part)
+        elif extra_inputs is not None:
+            raise TypeError(
+                "extra_inputs names columns, but the trees are not a corpus. Put each example's "
+                "arrays in a tuple with its trees."
+            )
         else:
-            _check_sides(len(examples := sides(trees)), node_targets)
-            dataset = in_memory.dataset_of(examples, *arguments)
+            examples = ListedExamples(trees)
+            dataset = in_memory.dataset_of(examples, vocabulary, inputs, supervision, dealing, part)
         # Checked last, since a fault in the data itself matters more.
         if has_targets and shuffle is None and seed is None:
             raise TypeError(_CHOOSE_AN_ORDER)
@@ -121,8 +126,3 @@ def _check_shard(shard: Any) -> tuple[int, int]:
         raise TypeError(f"shard must be (index, count), got {shard!r}")
     count = check_integer("shard's count", shard[1], 1)
     return check_integer("shard's index", shard[0], 0, count - 1), count
-
-
-def _check_sides(count: int, node_targets: Any) -> None:
-    if count > 1 and node_targets is not None:
-        raise ValueError(f"node_targets needs examples of one tree, but these have {count}")

@@ -13,6 +13,7 @@ from graft_trees.batching import SMALLEST_WIDTH
 
 Sizes: TypeAlias = Sequence[NDArray[np.int64]]
 """The number of nodes in each example's first tree, then in each one's second, and so on."""
+Plan: TypeAlias = dict[str, Any]
 
 
 class Dealing(NamedTuple):
@@ -22,9 +23,10 @@ class Dealing(NamedTuple):
     max_nodes: int | None
     shuffle: bool
     bucket: bool
+    seed: int | None
     needs_nodes: bool
 
-    def plan(self, sizes: Sizes, splits: int = 0) -> dict[str, Any]:
+    def plan(self, sizes: Sizes, splits: int = 0) -> Plan:
         """Returns what stays the same in every epoch, and so fixes the number of batches.
 
         An epoch sorts the examples by `keys`, breaking ties at random, and rearranges them by
@@ -45,7 +47,7 @@ class Dealing(NamedTuple):
         """The number of batches, before any is split."""
         return len(self._plan(sizes)["bounds"]) - 1
 
-    def _plan(self, sizes: Sizes) -> dict[str, Any]:
+    def _plan(self, sizes: Sizes) -> Plan:
         side_widths = tuple(map(_padded_widths, sizes))
         widths = np.max(side_widths, 0)
         keys = slots = np.arange(len(widths))
@@ -100,7 +102,7 @@ def _split(bounds: NDArray[np.int64], splits: int) -> NDArray[np.int64]:
     return np.union1d(bounds, cuts)
 
 
-def _check_batches_have_nodes(plan: dict[str, Any], is_empty: NDArray[np.bool_]) -> None:
+def _check_batches_have_nodes(plan: Plan, is_empty: NDArray[np.bool_]) -> None:
     if not is_empty.any():
         return
     # In some epoch, any example can take the place of any other that has its key.

@@ -1,86 +1,55 @@
 """Makes a dataset of trees and targets that are in memory."""
 
-import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from graft_trees.batching import NO_INPUTS, feature_width
-from graft_trees.floats import to_float32
-from graft_trees.labels import ids_of
-from graft_trees.parents import PAD
-from graft_trees.tree import Tree
+from graft_trees.examples import ListedExamples
+from graft_trees.numbers import to_float32
 from tf_graft.trees import pipeline
 from tf_graft.trees.dealing import Dealing, common_count
-from tf_graft.trees.pools import Pool, join
+from tf_graft.trees.pools import Pool, input_pool, join
+from tf_graft.trees.targets import Supervision, add_weights
 
 
 def dataset_of(
-    sides: list[tuple[Tree, ...]],
-    lookup: Any,
-    targets: Any,
-    node_targets: Any,
-    sample_weight: Any,
+    examples: ListedExamples,
+    vocabulary: Any,
+    inputs: Any,
+    supervision: Supervision,
     dealing: Dealing,
-    seed: int | None,
     shard: tuple[int, int],
 ) -> tf.data.Dataset:
-    index, count = shard
-    pool = _pool(sides, lookup, targets, node_targets, sample_weight, slice(index, None, count))
-    sizes = [np.fromiter(map(len, trees), np.int64) for trees in sides]
+    supervision.check(examples.trees)
+    (layout, tables), (index, count) = examples.layout(vocabulary, inputs), shard
+    sizes = [np.array(examples.sizes(member), np.int64) for member in layout.trees]
+    own = range(index, len(sizes[0]), count)
+    supervised = _supervised(supervision, sizes[0].tolist(), slice(index, None, count))
     parts = [[each[first::count] for each in sizes] for first in range(count)]
     batches = list(map(dealing.count, parts))
     total = common_count([len(part[0]) for part in parts], batches)
     # Every worker plans every part, so that all of them raise the same errors.
-    plans = [dealing.plan(part, total - own) for part, own in zip(parts, batches, strict=True)]
-    return pipeline.from_pool(pool, plans[index], dealing.shuffle, seed)
+    plans = [dealing.plan(part, total - has) for part, has in zip(parts, batches, strict=True)]
+    pool = input_pool(examples.chosen(own), layout, tables) | supervised
+    return pipeline.from_pool(pool, plans[index], layout, dealing)
 
 
-def _pool(
-    sides: list[tuple[Tree, ...]],
-    lookup: Any,
-    targets: Any,
-    node_targets: Any,
-    sample_weight: Any,
-    part: slice,
-) -> Pool:
-    """Checks all the examples' targets, and keeps `part` of the examples."""
-    sizes = [len(tree) for tree in sides[0]]
+def _supervised(given: Supervision, sizes: list[int], part: slice) -> Pool:
+    """Checks all the examples' targets and weights, and keeps `part` of them."""
     per_example: dict[str, Any] = {}
     per_node: dict[str, Any] = {}
-    inputs = tuple(_side(trees, lookup, part) for trees in sides)
-    if targets is not None:
-        per_example["targets"] = _targets(targets, len(sizes), part)
-    if node_targets is not None:
-        per_node["targets"] = _node_values("node_targets", node_targets, sizes, part)
-    if isinstance(sample_weight, Mapping):
-        for key, each in sample_weight.items():
-            for_nodes = isinstance(node_targets, dict) and key in node_targets
-            is_per_node, weights = _weights(f"sample_weight[{key!r}]", each, for_nodes, sizes, part)
-            (per_node if is_per_node else per_example).setdefault("weights", {})[key] = weights
-    elif sample_weight is not None:
-        is_per_node, weights = _weights("sample_weight", sample_weight, bool(per_node), sizes, part)
-        (per_node if is_per_node else per_example)["weights"] = weights
-    return {"sides": inputs, "per_example": per_example, "per_node": per_node}
-
-
-def _side(trees: Sequence[Tree], lookup: Any, part: slice) -> dict[str, Any]:
-    width, trees = feature_width(trees), trees[part]
-    sizes = np.array([len(tree) for tree in trees], np.int64)
-    inputs = []
-    if lookup is not None:
-        labels = itertools.chain.from_iterable(tree.labels for tree in trees)
-        ids = np.fromiter(map(ids_of(lookup).__getitem__, labels), np.int32, sizes.sum())
-        inputs.append(join([ids], ids))
-    if width is not None:
-        inputs.append(join([tree.features for tree in trees], np.empty((0, width), np.float32)))
-    if not inputs:
-        raise ValueError(NO_INPUTS)
-    inputs.append(join([tree.parents for tree in trees], np.empty(0, np.int32), PAD))
-    return {"sizes": sizes, "inputs": tuple(inputs)}
+    if given.targets is not None:
+        per_example["targets"] = _targets(given.targets, len(sizes), part)
+    if given.node_targets is not None:
+        per_node["targets"] = _node_values("node_targets", given.node_targets, sizes, part)
+    for key, weights, for_nodes in given.weights():
+        name = "sample_weight" if key is None else f"sample_weight[{key!r}]"
+        is_per_node, weights = _weights(name, weights, for_nodes, sizes, part)
+        add_weights(per_node if is_per_node else per_example, key, weights)
+    return {"per_example": per_example, "per_node": per_node}
 
 
 def _targets(targets: Any, count: int, part: slice) -> Any:

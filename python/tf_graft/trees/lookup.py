@@ -6,7 +6,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from graft_trees.labels import escape
+from graft_trees.vocabularies import escape
 from tf_graft.private_api import with_object_vocabulary
 
 

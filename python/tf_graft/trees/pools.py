@@ -2,7 +2,8 @@
 
 A dataset in memory is one pool, and a corpus is a stream of them. A pool is a dict:
 
-    sides          for each tree of an example: its `sizes`, and its `inputs` for each node
+    sizes          for each tree or array of an example: how many rows each example has
+    inputs         for each of the model's inputs: its rows
     per_example    `targets` and `weights`, if any
     per_node       `targets` and `weights`, if any
 
@@ -17,9 +18,25 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from graft_trees.batching import Examples, collate
+from graft_trees.layout import InputLayout, InputTables
+from graft_trees.schema import Field
+
 Pool: TypeAlias = dict[str, Any]
 
 _ALIGNMENT = 64  # With this, TensorFlow can use an array without copying it.
+
+
+def input_pool(examples: Examples, layout: InputLayout, tables: InputTables) -> Pool:
+    """The part of a pool that the model's inputs come from."""
+    return {
+        "sizes": tuple(np.asarray(examples.sizes(m), np.int64) for m in range(layout.members)),
+        "inputs": tuple(collate(examples, layout, tables, _join_input)),
+    }
+
+
+def _join_input(parts: list[Any], field: Field) -> NDArray[Any]:
+    return join(parts, np.empty((0, *field.row), field.dtype), field.padding)
 
 
 def join(parts: Sequence[Any], like: NDArray[Any], padding: int = 0) -> NDArray[Any]:
@@ -32,8 +49,3 @@ def join(parts: Sequence[Any], like: NDArray[Any], padding: int = 0) -> NDArray[
     joined = memory[start : start - _ALIGNMENT].view(like.dtype).reshape(shape)
     last = np.full((1, *shape[1:]), padding, like.dtype)
     return np.concatenate([*filter(len, parts), last], out=joined)
-
-
-def sizes_of(pool: Pool) -> list[NDArray[np.int64]]:
-    """The number of nodes in each example's first tree, then in each one's second, and so on."""
-    return [side["sizes"] for side in pool["sides"]]

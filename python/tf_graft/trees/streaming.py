@@ -1,7 +1,6 @@
 """Makes a dataset of a corpus, which is read one buffer at a time."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -10,24 +9,16 @@ from graft_trees.corpus.blocks import Block
 from graft_trees.corpus.corpus import Corpus
 from graft_trees.corpus.shards import Group
 from tf_graft.trees import pipeline
-from tf_graft.trees.corpus_layout import Layout
-from tf_graft.trees.dealing import Dealing, Sizes, common_count
-from tf_graft.trees.pools import Pool, sizes_of
+from tf_graft.trees.corpus_pools import CorpusPools
+from tf_graft.trees.dealing import Dealing, Plan, Sizes, common_count
+from tf_graft.trees.pools import Pool
 
 
 def dataset_of(
-    corpus: Corpus,
-    lookup: Any,
-    targets: Any,
-    node_targets: Any,
-    sample_weight: Any,
-    dealing: Dealing,
-    seed: int | None,
-    shard: tuple[int, int],
+    corpus: Corpus, pools: CorpusPools, dealing: Dealing, shard: tuple[int, int]
 ) -> tf.data.Dataset:
-    layout = Layout(corpus, lookup, targets, node_targets, sample_weight)
     index, count = shard
-    parts = [_Part(corpus, layout, dealing, (each, count)) for each in range(count)]
+    parts = [_Part(corpus, pools, dealing, (each, count)) for each in range(count)]
     total = None
     if count > 1 or not dealing.max_nodes:
         batches = [part.count_batches() for part in parts]
@@ -37,7 +28,7 @@ def dataset_of(
     if dealing.needs_nodes and corpus.shards.may_have_empty_trees:
         for part in parts:
             part.check_plans()
-    dataset = pipeline.from_pools(parts[index].pools, layout.sample, dealing, seed)
+    dataset = pipeline.from_pools(parts[index].pools, pools.sample, pools.layout, dealing)
     if total is None:
         return dataset
     return dataset.apply(tf.data.experimental.assert_cardinality(total))
@@ -52,9 +43,9 @@ class _Part:
     """
 
     def __init__(
-        self, corpus: Corpus, layout: Layout, dealing: Dealing, shard: tuple[int, int]
+        self, corpus: Corpus, pools: CorpusPools, dealing: Dealing, shard: tuple[int, int]
     ) -> None:
-        self._corpus, self._layout, self._dealing = corpus, layout, dealing
+        self._corpus, self._pools, self._dealing = corpus, pools, dealing
         self._groups = _share(corpus.shards.groups, *shard)
         self.rows = sum(group.stop - group.start for group in self._groups)
         self.batches = self.splits = 0
@@ -70,16 +61,16 @@ class _Part:
         for sizes in self._sizes():
             plan(sizes)
 
-    def pools(self, random: np.random.Generator) -> Iterator[tuple[Pool, dict[str, Any]]]:
+    def pools(self, random: np.random.Generator) -> Iterator[tuple[Pool, Plan]]:
         plan = self._planner()
-        for pool in map(self._layout.pool, self._buffers(self._layout.columns, random)):
-            yield pool, plan(sizes_of(pool))
+        for pool in map(self._pools.pool, self._buffers(self._pools.columns, random)):
+            yield pool, plan([pool["sizes"][member] for member in self._pools.layout.trees])
 
-    def _planner(self) -> Callable[[Sizes], dict[str, Any]]:
+    def _planner(self) -> Callable[[Sizes], Plan]:
         """Returns a function that plans an epoch's buffers in turn, and spreads the splits."""
         splits, room = self.splits, self.rows - self.batches
 
-        def plan(sizes: Sizes) -> dict[str, Any]:
+        def plan(sizes: Sizes) -> Plan:
             nonlocal splits, room
             if not splits:
                 return self._dealing.plan(sizes)
@@ -91,9 +82,9 @@ class _Part:
         return plan
 
     def _sizes(self) -> Iterator[Sizes]:
-        """Reads only the parents, into the buffers that an epoch would fill."""
+        """Reads only what tells the sizes, into the buffers that an epoch would fill."""
         names = self._corpus.tree_columns
-        for blocks in self._buffers([f"{n}.parents" for n in names], np.random.default_rng(0)):
+        for blocks in self._buffers(self._pools.size_columns, np.random.default_rng(0)):
             yield [np.concatenate([block.sizes(name) for block in blocks]) for name in names]
 
     def _buffers(self, columns: list[str], random: np.random.Generator) -> Iterator[list[Block]]:
@@ -101,13 +92,14 @@ class _Part:
         buffer: list[Block] = []
         rows = size = 0
         for block in self._blocks(columns, random):
-            rows, size = rows + len(block.rows), size + self._layout.bytes_in(block)
+            rows, size = rows + len(block), size + self._pools.bytes_in(block)
             spare = rows % self._dealing.batch_size
-            if size >= self._corpus.buffer_bytes and spare < len(block.rows):
-                head, block = block.split(len(block.rows) - spare)
+            if size >= self._corpus.buffer_bytes and spare < len(block):
+                cut = len(block) - spare
+                head, block = block.part(0, cut), block.part(cut, len(block))
                 yield [*buffer, head]
                 buffer, rows, size = [], spare, 0
-            if len(block.rows):
+            if len(block):
                 buffer.append(block)
         if buffer:
             yield buffer

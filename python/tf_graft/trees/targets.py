@@ -1,7 +1,7 @@
 """Arranges a batch's targets and weights as Keras matches them to a model's outputs."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
@@ -9,13 +9,40 @@ import tensorflow as tf
 Values = dict[str, Any]
 
 
-def check_weight_names(weights: Mapping[Any, Any], targets: Any, node_targets: Any) -> None:
-    names = [name for each in (targets, node_targets) if isinstance(each, dict) for name in each]
-    if not names:
-        raise TypeError("sample_weight can be a dict only if targets or node_targets is one")
-    for name in weights:
-        if name not in names:
-            raise ValueError(f"sample_weight has {name!r}, but the targets are {names}")
+class Supervision(NamedTuple):
+    """The arguments of `to_dataset` that follow the inputs: values, or a corpus's columns."""
+
+    targets: Any
+    node_targets: Any
+    sample_weight: Any
+
+    def check(self, trees: int) -> None:
+        if trees > 1 and self.node_targets is not None:
+            raise ValueError(f"node_targets needs examples of one tree, but these have {trees}")
+        if self.sample_weight is not None and self.targets is None and self.node_targets is None:
+            raise ValueError("sample_weight needs targets or node_targets")
+        if isinstance(self.sample_weight, Mapping):
+            self._check_weight_names()
+
+    def weights(self) -> Iterator[tuple[str | None, Any, bool]]:
+        """Yields the weights with their target's name, if any, and whether it is one for nodes."""
+        if isinstance(self.sample_weight, Mapping):
+            names = self.node_targets if isinstance(self.node_targets, dict) else ()
+            yield from ((name, each, name in names) for name, each in self.sample_weight.items())
+        elif self.sample_weight is not None:
+            yield None, self.sample_weight, self.node_targets is not None
+
+    def _check_weight_names(self) -> None:
+        names = [name for each in self[:2] if isinstance(each, dict) for name in each]
+        if not names:
+            raise TypeError("sample_weight can be a dict only if targets or node_targets is one")
+        for name in self.sample_weight:
+            if name not in names:
+                raise ValueError(f"sample_weight has {name!r}, but the targets are {names}")
+
+
+def add_weights(values: Values, name: str | None, weights: Any) -> None:
+    values["weights"] = weights if name is None else values.get("weights", {}) | {name: weights}
 
 
 def for_trees(trees: Values) -> tuple[Any, ...]:

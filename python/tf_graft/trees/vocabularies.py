@@ -5,17 +5,23 @@ import itertools
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from graft_trees.batching import Example, trees_of
 from graft_trees.checks import check_integer
 from graft_trees.corpus.corpus import Corpus
-from graft_trees.labels import UNKNOWN, escape
+from graft_trees.examples import Example, members_of
 from graft_trees.readers.sentiment import refuse_scores_as_labels
-from graft_trees.tree import Tree
+from graft_trees.schema import strings_named
+from graft_trees.tree import Tree, values_of
+from graft_trees.vocabularies import UNKNOWN, escape
 
 _SAMPLE = 20
 
 
-def vocabulary(trees: Iterable[Example], min_count: int = 1, max_tokens: int | None = None) -> Any:
+def vocabulary(
+    trees: Iterable[Example],
+    min_count: int = 1,
+    max_tokens: int | None = None,
+    attribute: str = "labels",
+) -> Any:
     """Returns a `keras.layers.StringLookup` of the trees' labels, commonest first.
 
     Id 0 is padding, and id 1 is every label that it does not know. To the lookup the empty string
@@ -28,6 +34,7 @@ def vocabulary(trees: Iterable[Example], min_count: int = 1, max_tokens: int | N
             unknown labels in training too, and learns what to do with them. A tree that is in many
             tuples counts once.
         max_tokens: The largest size, with those two ids.
+        attribute: The attribute of strings to make the lookup for, in place of the labels.
 
     Example:
 
@@ -42,10 +49,10 @@ def vocabulary(trees: Iterable[Example], min_count: int = 1, max_tokens: int | N
     counts: Mapping[str, int]
     supports: Mapping[str, int]
     if isinstance(trees, Corpus) and (min_count == 1 or len(trees.tree_columns) == 1):
-        refuse_scores_as_labels(_first_trees(trees))
-        counts = supports = trees.label_counts()
+        _check_labels(itertools.islice(trees, _SAMPLE), attribute)
+        counts = supports = trees.label_counts(attribute)
     else:
-        counts, supports = _label_counts(trees, min_count)
+        counts, supports = _label_counts(trees, attribute, min_count)
     common = [label for label, support in supports.items() if support >= min_count]
     if not common:
         raise ValueError(f"No label occurs in at least min_count={min_count} of the trees")
@@ -55,24 +62,34 @@ def vocabulary(trees: Iterable[Example], min_count: int = 1, max_tokens: int | N
     return LabelLookup(vocabulary=tokens or ["[SPARE]"], mask_token="")
 
 
-def _first_trees(examples: Iterable[Example]) -> list[Tree]:
-    first = itertools.islice(examples, _SAMPLE)
-    return [tree for index, example in enumerate(first) for tree in trees_of(example, index)]
+def _trees_in(example: Example, index: int) -> list[Tree]:
+    return [each for each in members_of(example, index) if isinstance(each, Tree)]
+
+
+def _check_labels(first: Iterable[Example], attribute: str) -> None:
+    if attribute == "labels":
+        refuse_scores_as_labels([t for i, each in enumerate(first) for t in _trees_in(each, i)])
+
+
+def _strings(tree: Tree, attribute: str, index: int) -> set[str]:
+    if attribute == "labels" or not len(tree):
+        return set(tree.labels)
+    return set(*values_of([tree], strings_named(attribute, tree.fields, f"trees[{index}]")))
 
 
 def _label_counts(
-    examples: Iterable[Example], enough: int
+    examples: Iterable[Example], attribute: str, enough: int
 ) -> tuple[Mapping[str, int], Mapping[str, int]]:
     """Counts the trees that hold each label; and again, with a tree in many tuples as one."""
     counts: collections.Counter[str] = collections.Counter()
     holders: dict[str, set[int]] = collections.defaultdict(set)
     rest = iter(examples)
     first = list(itertools.islice(rest, _SAMPLE))
-    refuse_scores_as_labels(_first_trees(first))
+    _check_labels(first, attribute)
     for index, example in enumerate(itertools.chain(first, rest)):
-        trees = trees_of(example, index)
+        trees = _trees_in(example, index)
         for tree in trees:
-            counts.update(labels := set(tree.labels))
+            counts.update(labels := _strings(tree, attribute, index))
             if len(trees) > 1 and enough > 1:
                 identity = hash(tree)
                 for label in labels:

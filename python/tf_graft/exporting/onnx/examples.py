@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from graft_trees.parents import PAD, ROOT
-from tf_graft.exporting.signatures import FlatModel
+from tf_graft.exporting.signatures import FlatModel, tree_inputs
 
 # Items and nodes. Two sizes show that neither is fixed in the file.
 _SIZES = (3, 7), (2, 64)
@@ -43,7 +43,7 @@ def flat_example(original: Any, flat: FlatModel, inputs: Any) -> Example:
 
 def made_up_examples(original: Any, specs: list[tf.TensorSpec]) -> list[Example]:
     """Random numbers, ids of 1, and trees where the graph shows that trees are wanted."""
-    formats, rng, examples = _tree_formats(original.graph), np.random.default_rng(0), []
+    formats, rng, examples = tree_inputs(original.graph), np.random.default_rng(0), []
     for batch, nodes in _SIZES:
         inputs: list[np.ndarray] = []
         for index, spec in enumerate(specs):
@@ -92,25 +92,6 @@ def _example(original: Any, specs: list[tf.TensorSpec], parts: list[Any]) -> Exa
             inputs[name] = np.vectorize(bytes.decode, [object])(value)
     outputs = {name: np.asarray(x.numpy()) for name, x in original(*tensors).items()}
     return Example(inputs, outputs)
-
-
-def _tree_formats(graph: tf.Graph) -> dict[int, bytes]:
-    """The `tree_format` of each input that reaches a tree op as its tree, by the input's index."""
-    inputs, formats = {each.name: index for index, each in enumerate(graph.inputs)}, {}
-    for op in graph.get_operations():
-        if not op.type.startswith("Graft") or "tree_format" not in op.node_def.attr:
-            continue
-        place = 0
-        for argument in op.op_def.input_arg:
-            if argument.name == "tree":
-                break
-            place += op.get_attr(argument.number_attr) if argument.number_attr else 1
-        tree = op.inputs[place]
-        while tree.op.type in ("Identity", "Cast", "EnsureShape", "Reshape"):
-            tree = tree.op.inputs[0]
-        if tree.name in inputs:
-            formats[inputs[tree.name]] = op.get_attr("tree_format")
-    return formats
 
 
 def _made_up(

@@ -1,16 +1,6 @@
-"""What the stock forms share: run-time checks, shapes and arithmetic types."""
-
-from typing import Any
+"""What the stock forms share: sorting, shapes and arithmetic types."""
 
 import tensorflow as tf
-
-
-def checked(value: Any, condition: tf.Tensor, *message: Any) -> tf.Tensor:
-    """Returns `value`, once `condition` has been found to hold everywhere."""
-    # tf.Assert would wrap each check in a conditional, with two functions of its own.
-    check = tf.raw_ops.Assert(condition=tf.reduce_all(condition), data=message, summarize=8)
-    with tf.control_dependencies([check]):
-        return tf.identity(value)
 
 
 def ascending(keys: tf.Tensor) -> tf.Tensor:

@@ -5,10 +5,11 @@ from typing import Any
 import tensorflow as tf
 
 from graft_trees.parents import PAD, ROOT
-from tf_graft.exporting.portable.basics import checked, rank_of, shape_of
+from tf_graft.exporting.portable.basics import rank_of, shape_of
 from tf_graft.exporting.portable.forest import Axis, Forest, never_ends
 from tf_graft.exporting.portable.packed_forest import decode
 from tf_graft.exporting.portable.sharing import shared
+from tf_graft.ops.arguments import checked
 
 _ONE_EACH = "tree must have one parent for each node"
 _SAME_BATCH = "tree and the nodes differ in batch size"

@@ -4,8 +4,9 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from tf_graft.exporting.portable.basics import ascending, checked, shape_of
+from tf_graft.exporting.portable.basics import ascending, shape_of
 from tf_graft.exporting.portable.sharing import shared
+from tf_graft.ops.arguments import checked
 
 _BLOCK = 256
 

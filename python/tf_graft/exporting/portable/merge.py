@@ -2,9 +2,10 @@
 
 import tensorflow as tf
 
-from tf_graft.exporting.portable.basics import checked, rank_of, shape_of
+from tf_graft.exporting.portable.basics import rank_of, shape_of
 from tf_graft.exporting.portable.stand_ins import stands_for
 from tf_graft.merge_parameter import EVERY_STEP
+from tf_graft.ops.arguments import checked
 
 
 @stands_for("graft_merge")

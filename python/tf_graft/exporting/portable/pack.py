@@ -4,10 +4,11 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_graft.exporting.portable.basics import checked, rank_of, shape_of
+from tf_graft.exporting.portable.basics import rank_of, shape_of
 from tf_graft.exporting.portable.builder import build_forest
 from tf_graft.exporting.portable.packed_forest import encode, fitted, padded_rows, without_padding
 from tf_graft.exporting.portable.stand_ins import stands_for
+from tf_graft.ops.arguments import checked
 
 
 @stands_for("graft_build_forest")

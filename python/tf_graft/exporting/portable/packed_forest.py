@@ -7,9 +7,10 @@ Words are split and joined by arithmetic, which other runtimes have too, and not
 
 import tensorflow as tf
 
-from tf_graft.exporting.portable.basics import checked, shape_of
+from tf_graft.exporting.portable.basics import shape_of
 from tf_graft.exporting.portable.forest import Axis, Forest, never_ends
 from tf_graft.exporting.portable.sharing import shared
+from tf_graft.ops.arguments import checked
 from tf_graft.ops.forest import forest_tensors, item_count, node_count, section_sizes
 
 _HALF = 2**32

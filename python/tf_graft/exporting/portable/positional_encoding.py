@@ -4,8 +4,9 @@ import math
 
 import tensorflow as tf
 
-from tf_graft.exporting.portable.basics import checked, rank_of, shape_of, widen
+from tf_graft.exporting.portable.basics import rank_of, shape_of, widen
 from tf_graft.exporting.portable.stand_ins import stands_for
+from tf_graft.ops.arguments import checked
 
 # Four products of a digit and a fraction of a turn fit an int64.
 _DIGIT, _TURN = 2**16, 2**44

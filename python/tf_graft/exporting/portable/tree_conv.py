@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from tf_graft.exporting.portable.activation import ACTIVATIONS
-from tf_graft.exporting.portable.basics import checked, shape_of, widen
+from tf_graft.exporting.portable.basics import shape_of, widen
 from tf_graft.exporting.portable.builder import forest_of
 from tf_graft.exporting.portable.forest import Forest
 from tf_graft.exporting.portable.relatives import onwards, push
 from tf_graft.exporting.portable.stand_ins import stands_for
+from tf_graft.ops.arguments import checked
 
 
 class _Moments(NamedTuple):

@@ -4,12 +4,13 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_graft.exporting.portable.basics import checked, shape_of
+from tf_graft.exporting.portable.basics import shape_of
 from tf_graft.exporting.portable.builder import forest_of
 from tf_graft.exporting.portable.forest import Forest
 from tf_graft.exporting.portable.stand_ins import stands_for
 from tf_graft.exporting.portable.tree_conv import convolve_rows
 from tf_graft.exporting.portable.tree_pool import maxima
+from tf_graft.ops.arguments import checked
 
 
 def _encode(

@@ -4,10 +4,11 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_graft.exporting.portable.basics import checked, shape_of, widen
+from tf_graft.exporting.portable.basics import shape_of, widen
 from tf_graft.exporting.portable.builder import forest_of
 from tf_graft.exporting.portable.stand_ins import stands_for
 from tf_graft.exporting.portable.tree_levels import level_order
+from tf_graft.ops.arguments import checked
 from tf_graft.ops.lstm_by_levels import lstm_by_levels
 
 

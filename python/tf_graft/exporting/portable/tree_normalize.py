@@ -5,10 +5,11 @@ from typing import Any
 import tensorflow as tf
 
 from tf_graft.exporting.portable.activation import ACTIVATIONS
-from tf_graft.exporting.portable.basics import checked, shape_of, widen
+from tf_graft.exporting.portable.basics import shape_of, widen
 from tf_graft.exporting.portable.builder import forest_of
 from tf_graft.exporting.portable.forest import Forest
 from tf_graft.exporting.portable.stand_ins import stands_for
+from tf_graft.ops.arguments import checked
 
 
 def _means(forest: Forest, rows: tf.Tensor, scope: str) -> tf.Tensor:

@@ -2,8 +2,9 @@
 
 import tensorflow as tf
 
-from tf_graft.exporting.portable.basics import checked, rank_of, shape_of
+from tf_graft.exporting.portable.basics import rank_of, shape_of
 from tf_graft.exporting.portable.stand_ins import stands_for
+from tf_graft.ops.arguments import checked
 
 
 @stands_for("graft_tt_pad")

@@ -47,3 +47,22 @@ def _problem(value: Any) -> str | None:
     with np.errstate(over="ignore"):
         overflows = np.isinf(np.float32(number)) and value not in (math.inf, -math.inf)
     return f"{value}, {too_large}" if overflows else None
+
+
+def to_numbers(rows: Any, describe: Callable[[int], str]) -> NDArray[Any]:
+    """Returns a new array: int32 for integers and bools, and otherwise as `to_float32` does."""
+    try:
+        given = np.asarray(rows)
+    except ValueError:
+        return to_float32(rows, describe)  # It says which rows differ in shape.
+    if given.dtype.kind in "SU":
+        raise TypeError(f"{describe(0)} holds strings where numbers are due")
+    # NumPy keeps integers beyond 64 bits as objects.
+    are_huge = given.dtype == object and all(isinstance(each, int) for each in given.flat)
+    if given.dtype.kind not in "biu" and not are_huge:
+        return to_float32(given, describe)
+    if given.size and not np.can_cast(given.dtype, np.int32):
+        flat = np.atleast_1d(given)
+        for place in np.argwhere((flat < -(2**31)) | (flat >= 2**31))[:1]:
+            raise ValueError(f"{describe(place[0])} holds {flat[tuple(place)]}, beyond int32")
+    return given.astype(np.int32)

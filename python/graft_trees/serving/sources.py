@@ -1,0 +1,47 @@
+"""Reads what a predictor is called on."""
+
+import itertools
+import os
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from graft_trees.examples import is_array
+from graft_trees.tree import Tree
+
+
+def check_readers(reader: Any) -> None:
+    for each in reader if isinstance(reader, tuple) and reader else [reader]:
+        if not callable(each):
+            raise TypeError(f'reader must be callable, as trees.Reader("c") is; got {each!r}')
+
+
+def read_examples(sources: Iterable[Any], reader: Any) -> list[tuple[Any, ...]]:
+    if isinstance(sources, str | bytes | dict | os.PathLike | Tree):
+        raise TypeError("sources must hold several sources; put a single one in a list")
+    return [read_example(each, reader, f"sources[{index}]") for index, each in enumerate(sources)]
+
+
+def read_example(source: Any, reader: Any, name: str) -> tuple[Any, ...]:
+    """`reader` is one for all trees, or a tuple with one for each. Arrays stay as they are."""
+    is_several = isinstance(source, tuple) and bool(source)
+    members = list(source) if is_several else [source]
+    places = [index for index, each in enumerate(members) if not (is_several and is_array(each))]
+    if isinstance(reader, tuple) and len(reader) != len(places):
+        raise ValueError(f"There are {len(reader)} readers, but {name} holds {len(places)} trees")
+    readers = reader if isinstance(reader, tuple) else itertools.repeat(reader)
+    for index, read in zip(places, readers, strict=False):
+        members[index] = _tree(members[index], read, name + f"[{index}]" * is_several)
+    return tuple(members)
+
+
+def _tree(source: Any, read: Callable[[Any], Tree], name: str) -> Tree:
+    if isinstance(source, Exception):  # As `Reader.map` gives for a source that it cannot read.
+        raise ValueError(f"cannot read {name}: {source}") from source
+    try:
+        tree = source if isinstance(source, Tree) else read(source)
+    except (SyntaxError, TypeError, ValueError) as error:
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"cannot read {name}: {error}") from error
+    if not isinstance(tree, Tree):
+        raise TypeError(f"reader must give a Tree, but for {name} it gave {tree!r:.80}")
+    return tree
