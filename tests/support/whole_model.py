@@ -27,6 +27,9 @@ def packed_parts(labels, parents):
     labels, forest = layers.Pack()([labels, parents])
     x = keras.layers.Embedding(9, 4)(labels)
     x = x + layers.TreeConv(4, 3, activation="tanh", bias_initializer="normal")([x, forest])
+    # A link is any second array of parents. This one joins no nodes.
+    alone = layers.PackLinks()([keras.ops.minimum(parents, tf_graft.ROOT), forest])
+    x = x + layers.TreeConv(4)([x, alone])
     return [spec.packed_head(x, labels, forest) for spec in SPECS.values() if spec.packed_head]
 
 
