@@ -13,6 +13,7 @@ from tf_graft.ops.multiply import multiply, multiply_backprop
 from tf_graft.ops.pack import pack, unpack
 from tf_graft.ops.pack_links import pack_links
 from tf_graft.ops.positional_encoding import positional_encoding
+from tf_graft.ops.share import share, unshare
 from tf_graft.ops.tree_aggregate import tree_aggregate
 from tf_graft.ops.tree_broadcast import tree_broadcast
 from tf_graft.ops.tree_conv import tree_conv
@@ -48,6 +49,7 @@ __all__ = [
     "pack",
     "pack_links",
     "positional_encoding",
+    "share",
     "simd_level",
     "simd_levels",
     "tree_aggregate",
@@ -63,6 +65,7 @@ __all__ = [
     "tt_pad",
     "tt_unpad",
     "unpack",
+    "unshare",
 ]
 
 

@@ -116,7 +116,7 @@ def test_map_keeps_the_order_and_reports_failures(workers, capsys):
 def test_workers_load_neither_tensorflow_nor_the_script(tmp_path):
     (tmp_path / "script.py").write_text("""
 import os, sys
-from tf_graft import trees
+import graft_trees as trees, tf_graft
 
 class Spy(trees.Reader):
     def __call__(self, source):

@@ -35,7 +35,10 @@ def good_calls():
             tf.import_graph_def(traced.graph.as_graph_def(), feeds, name="")
             ops = [op for op in graph.get_operations() if op.type.startswith("Graft")]
             for op, values in zip(ops, session.run([list(op.inputs) for op in ops]), strict=True):
-                calls.setdefault(op.type, []).append(arguments(op, values))
+                own = arguments(op, values)
+                # These references know no shared forest. specs/share.py damages those instead.
+                if "tree" not in own or len(own.get("forest", ())) <= 1:
+                    calls.setdefault(op.type, []).append(own)
     # No new graph holds this op. It takes the arguments of its successor, less the activation.
     calls["GraftTreeConvFiltersGrad"] = [
         {key: value for key, value in call.items() if not key.startswith("activat")}

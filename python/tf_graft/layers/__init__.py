@@ -5,6 +5,7 @@ from tf_graft.layers.pack import Pack, PackLinks, Unpack
 from tf_graft.layers.per_node import PerNode
 from tf_graft.layers.positional_encoding import PositionalEncoding
 from tf_graft.layers.sequence_merge import SequenceMerge
+from tf_graft.layers.share import Share, Unshare
 from tf_graft.layers.tree_aggregate import TreeAggregate
 from tf_graft.layers.tree_attention_pool import TreeAttentionPool
 from tf_graft.layers.tree_broadcast import TreeBroadcast
@@ -25,6 +26,7 @@ __all__ = [
     "PerNode",
     "PositionalEncoding",
     "SequenceMerge",
+    "Share",
     "TTPad",
     "TTUnpad",
     "TreeAggregate",
@@ -39,4 +41,5 @@ __all__ = [
     "TreeRNN",
     "TreeSoftmax",
     "Unpack",
+    "Unshare",
 ]

@@ -7,7 +7,7 @@ import keras
 import tensorflow as tf
 
 from tf_graft.layers.base import Shape, serializable
-from tf_graft.ops.forest import FOREST_TYPES, forest_shapes
+from tf_graft.ops.forest import SHARED_TYPES, forest_shapes
 
 Rule: TypeAlias = Callable[..., Any]
 
@@ -68,9 +68,9 @@ def shapes_of(inputs: Any) -> Any:
     return keras.tree.map_structure(lambda each: tuple(each.shape), inputs)
 
 
-def forest_spec(padded: Shape) -> dict[str, keras.KerasTensor]:
-    shapes = forest_shapes(padded)
-    return {key: keras.KerasTensor(shapes[key], kind.name) for key, kind in FOREST_TYPES.items()}
+def forest_spec(padded: Shape, shared: bool = False) -> dict[str, keras.KerasTensor]:
+    shapes = forest_shapes(padded, shared)
+    return {key: keras.KerasTensor(shape, SHARED_TYPES[key].name) for key, shape in shapes.items()}
 
 
 def spec_like(other: keras.KerasTensor, shape: Shape, dtype: str) -> keras.KerasTensor:

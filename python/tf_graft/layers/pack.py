@@ -139,7 +139,7 @@ class Unpack(GraftLayer):
     nodes. The padding holds zeros. After a sigmoid or softmax, losses still find the logits.
 
     Call arguments:
-        inputs: `[packed, forest]`. The rows keep their dtype.
+        inputs: `[packed, forest]`, or `[rows, shared]`. The rows keep their dtype.
         mask: Rows that it hides stay hidden in the output's mask.
 
     Example:
@@ -178,7 +178,7 @@ class Unpack(GraftLayer):
         packed, forest = self._pair(inputs, "[packed, forest]")
         if not is_forest(forest):
             raise TypeError("Unpack is called on [packed, forest], with the forest that Pack gave")
-        check_forest(forest)
+        check_forest(forest, takes_shared=True)
         return packed, forest
 
 

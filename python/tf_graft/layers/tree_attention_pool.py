@@ -3,18 +3,14 @@
 from typing import Any
 
 import keras
-import tensorflow as tf
 
 from graft_trees.checks import check_integer
 from tf_graft.layers.base import Shape, serializable
 from tf_graft.layers.masks import shapes_of, spec_like
 from tf_graft.layers.tree_layer import TreeLayer
 from tf_graft.ops.arguments import float_tensors
-from tf_graft.ops.multiply import multiply
-from tf_graft.ops.node_rows import only_real_rows, widened
+from tf_graft.ops.attention_pool import attention_pool
 from tf_graft.ops.tree_input import flat_rows, like_nodes
-from tf_graft.ops.tree_pool import tree_pool
-from tf_graft.ops.tree_softmax import tree_softmax
 
 
 @serializable
@@ -34,7 +30,7 @@ class TreeAttentionPool(TreeLayer):
         inputs: `[nodes, tree]`, as in `tf_graft.tree_pool`.
         mask: As in `TreeConv`. The outputs have no mask.
         return_attention_scores: Whether to give `(output, weights)`. The weights have a row of H
-            for each node, and are zero on the padding.
+            for each node, also if the forest is shared, and are zero on the padding.
 
     Example:
 
@@ -45,6 +41,7 @@ class TreeAttentionPool(TreeLayer):
     ((None, 16), (None, None, 4))
     """
 
+    _takes_shared = True
     _settings = ("num_heads",)
 
     def __init__(
@@ -71,18 +68,9 @@ class TreeAttentionPool(TreeLayer):
     def call(self, inputs: Any, mask: Any = None, return_attention_scores: bool = False) -> Any:
         nodes, trees = self._nodes_and_trees(inputs, mask)
         rows, kernel = float_tensors(nodes=flat_rows("nodes", nodes), kernel=self.kernel)
-        features, heads = kernel.shape
         self._check_features(rows.shape[-1])
-        # In 16 bits, the weights of a large tree would underflow.
-        rows = only_real_rows(widened(rows), trees.arguments(nodes))
-        scores = like_nodes(nodes, rows @ widened(kernel))
-        weights = flat_rows("weights", tree_softmax(scores, trees))
-
-        slices = tf.reshape(rows, tf.concat([tf.shape(weights), [features // heads]], 0))
-        weighted = tf.reshape(multiply(slices, weights[..., None]), tf.shape(rows))
-        pooled = tree_pool(like_nodes(nodes, weighted), trees, "sum")
-        pooled, weights = (tf.cast(each, kernel.dtype) for each in (pooled, weights))
-        return (pooled, like_nodes(nodes, weights)) if return_attention_scores else pooled
+        pooled, weights = attention_pool(like_nodes(nodes, rows), trees, kernel)
+        return (pooled, weights) if return_attention_scores else pooled
 
     def compute_output_shape(self, input_shape: Any) -> Shape:
         return (*self._batch_shape(input_shape), self._features(input_shape))

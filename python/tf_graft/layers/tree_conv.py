@@ -54,6 +54,7 @@ class TreeConv(NodeLayer):
         Language Processing.
     """
 
+    _takes_shared = True
     _settings = ("units", "max_depth", "num_filters", "use_bias", "weighting")
 
     def __init__(

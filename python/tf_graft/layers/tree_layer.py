@@ -36,6 +36,7 @@ class TreeLayer(GraftLayer):
     """
 
     _input_names = "[nodes, tree]"
+    _takes_shared = False
 
     def __init__(
         self, tree_format: str, weight_options: dict[str, Any] | None = None, **kwargs: Any
@@ -85,7 +86,7 @@ class TreeLayer(GraftLayer):
             raise ValueError(f"The forest comes last: {self._input_names}")
         nodes = tuple(nodes)
         if is_forest(tree):
-            check_forest(tree)
+            check_forest(tree, self._takes_shared)
             if not nodes:
                 raise ValueError("Packed nodes must have shape [M, ...], got a scalar")
             return nodes[:1], nodes[1:]

@@ -41,6 +41,7 @@ class TreeLSTM(NodeLayer):
     (None, 32)
     """
 
+    _takes_shared = True
     _settings = ("units", "variant", "use_bias", "unit_forget_bias")
 
     def __init__(

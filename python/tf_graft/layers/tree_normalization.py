@@ -69,6 +69,7 @@ class TreeNormalization(NodeLayer):
         self.activation = keras.activations.get(activation)
         self.scope, self.epsilon = check_scope(scope), check_epsilon(epsilon)
         self.center, self.scale = center, scale
+        self._takes_shared = scope == "node"
 
     def build(self, input_shape: Any) -> None:
         shape = (self._features(input_shape),)

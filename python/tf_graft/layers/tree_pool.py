@@ -31,6 +31,7 @@ class TreePool(TreeLayer):
     (None, 16)
     """
 
+    _takes_shared = True
     _settings = ("mode",)
 
     def __init__(self, mode: str = "max", tree_format: str = "parents", **kwargs: Any) -> None:

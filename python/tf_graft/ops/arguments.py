@@ -34,6 +34,13 @@ def has_dtype(value: TensorLike) -> bool:
     return hasattr(value, "dtype")
 
 
+def is_list_of_tensors(values: Any) -> bool:
+    """Nested lists of numbers or strings are one tensor."""
+    return isinstance(values, list | tuple) and any(
+        hasattr(each, "shape") and each.shape != () for each in values
+    )
+
+
 def dense_tensor(name: str, value: TensorLike, dtype_hint: tf.DType | None = None) -> tf.Tensor:
     if isinstance(value, tf.RaggedTensor | tf.SparseTensor):
         raise TypeError(

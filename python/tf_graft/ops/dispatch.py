@@ -51,3 +51,10 @@ class _RawOps:
 
 
 native = _RawOps()
+
+
+def outside_xla_clusters() -> contextlib.AbstractContextManager[Any]:
+    """Automatic clustering would take the op in, and then fail to compile it."""
+    if tf.executing_eagerly():
+        return contextlib.nullcontext()
+    return tf.xla.experimental.jit_scope(compile_ops=False)

@@ -1,15 +1,15 @@
 """Moves between a padded batch and its real nodes."""
 
-import contextlib
 from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
 
-from tf_graft.ops.arguments import TensorLike, dense_tensor, plain_tensor
-from tf_graft.ops.dispatch import native
-from tf_graft.ops.forest import Forest, forest_tensors, is_forest
+from tf_graft.ops.arguments import TensorLike, dense_tensor, is_list_of_tensors, plain_tensor
+from tf_graft.ops.dispatch import native, outside_xla_clusters
+from tf_graft.ops.forest import Forest, forest_tensors, is_forest, is_shared
 from tf_graft.ops.gradients import Gradients, RecordedOp, gradient_of
+from tf_graft.ops.share import unshare
 from tf_graft.ops.tree_input import TreeInput, flat_rows, is_ragged
 
 
@@ -57,14 +57,14 @@ def pack(
     """
     given = TreeInput.of(tree, tree_format, mask)
     check_not_packed(given.tree)
-    several = _is_list_of_tensors(values)
+    several = is_list_of_tensors(values)
     members = list(values) if several else [values]
     if len(set(map(is_ragged, members))) > 1:
         raise TypeError("values must be all ragged or all dense, as tree is")
     with tf.name_scope(name or "pack"):
         trees = given.unpacked_arguments(members[0])
         tensors = [dense_tensor("values", flat_rows("values", each)) for each in members]
-        with _outside_xla_clusters():
+        with outside_xla_clusters():
             words, layout, rows = native.graft_build_forest(tensors[0], **trees)
         forest = Forest(forest=words, layout=layout)
         if is_ragged(given.tree):
@@ -76,13 +76,13 @@ def pack(
 
 
 def unpack(
-    packed: TensorLike, forest: Forest, padding_value: TensorLike = 0, name: str | None = None
+    packed: TensorLike, forest: Any, padding_value: TensorLike = 0, name: str | None = None
 ) -> tf.Tensor:
     """Undoes `pack`: puts each row back in its place in the padded batch.
 
     Args:
-        packed: `[M, ...]`, of any dtype.
-        forest: From `pack`.
+        packed: `[M, ...]`, or shared `[S, ...]`, of any dtype.
+        forest: From `pack`, or from `share`.
         padding_value: A scalar for the padding. For strings, 0 means the empty string.
         name: A name for the op.
 
@@ -98,6 +98,8 @@ def unpack(
     [[10, 20], [30, -1]]
     """
     with tf.name_scope(name or "unpack"):
+        if is_shared(forest):
+            packed, forest = unshare(packed, forest)
         forest, packed = forest_tensors(forest), dense_tensor("packed", packed)
         padding = _padding(padding_value, packed.dtype)
         if packed.dtype != tf.string:
@@ -107,20 +109,6 @@ def unpack(
         rows = native.graft_unpack(tf.range(shape[0]) + 1, tf.zeros((), tf.int64), **forest)
         first = tf.fill(tf.concat([[1], shape[1:]], 0), padding)
         return tf.gather(tf.concat([first, packed], 0), rows)
-
-
-def _is_list_of_tensors(values: Any) -> bool:
-    """Nested lists of numbers or strings are one tensor."""
-    return isinstance(values, list | tuple) and any(
-        hasattr(each, "shape") and each.shape != () for each in values
-    )
-
-
-def _outside_xla_clusters() -> contextlib.AbstractContextManager[Any]:
-    """Automatic clustering would take the op in, and then fail to compile it."""
-    if tf.executing_eagerly():
-        return contextlib.nullcontext()
-    return tf.xla.experimental.jit_scope(compile_ops=False)
 
 
 def _same_splits(first: tf.RaggedTensor, other: tf.RaggedTensor) -> tf.Operation | None:

@@ -41,9 +41,9 @@ def tree_conv(
 
     Args:
         nodes: Features: packed `[M, F]`, padded `[B, N, F]`, `[N, F]`, or ragged `[B, None, F]`.
-        tree: For packed nodes, the forest from `pack`. Otherwise, with `"parents"`, each node's
-            parent, `ROOT` or `PAD`: `[B, N]`. With `"edges"`, `(parent, child)` rows counted from 1
-            and padded with `(0, 0)`: `[B, E, 2]`. Unbatched or ragged if `nodes` is.
+        tree: For packed nodes, the forest from `pack` or `share`. Otherwise, with `"parents"`, each
+            node's parent, `ROOT` or `PAD`: `[B, N]`. With `"edges"`, `(parent, child)` rows counted
+            from 1 and padded with `(0, 0)`: `[B, E, 2]`. Unbatched or ragged if `nodes` is.
         filters: `[F, 3, U]` or `[F, 3, O, K]`. The middle axis is (left, right, top).
         max_depth: How many levels a window spans, from 1 to 1024.
         weighting: `"paddle"`, or `"tbcnn"` for the weights of Mou et al. (2016).
@@ -71,7 +71,7 @@ def tree_conv(
         rows, filters, biases = float_tensors_with(
             {"bias": bias}, nodes=flat_rows("nodes", nodes), filters=filters
         )
-        trees = TreeInput.of(tree, tree_format, mask).arguments(nodes)
+        trees = TreeInput.of(tree, tree_format, mask).arguments(nodes, takes_shared=True)
         output = native.graft_tree_conv(rows, filters, bias=biases, **trees, **settings)
         return like_nodes(nodes, output)
 

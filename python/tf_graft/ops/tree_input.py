@@ -12,7 +12,7 @@ import tensorflow as tf
 from graft_trees.checks import check_choice, check_integer
 from graft_trees.parents import PAD
 from tf_graft.ops.arguments import TensorLike, index_tensor
-from tf_graft.ops.forest import forest_tensors, is_forest, node_count, unless_masked
+from tf_graft.ops.forest import forest_tensors, is_forest, node_count, raw_forest, unless_masked
 from tf_graft.private_api import with_ndim
 
 MAX_DEPTH = 1024
@@ -99,16 +99,17 @@ class TreeInput:
     def is_packed(self) -> bool:
         return is_forest(self.tree)
 
-    def arguments(self, nodes: TensorLike) -> dict[str, Any]:
+    def arguments(self, nodes: TensorLike, takes_shared: bool = False) -> dict[str, Any]:
         """Returns a raw op's `TREES`, for the trees of `nodes`."""
         if not self.is_packed:
             return self.unpacked_arguments(nodes) | {"forest": []}
         if is_ragged(nodes):
             raise TypeError("A forest goes with the rows that pack gave, but the nodes are ragged")
-        forest = forest_tensors(self.tree)
+        forest = forest_tensors(self.tree, takes_shared)
         if self.mask is not None:
             forest = unless_masked(forest, flat_rows("mask", self.mask))
-        values: Any = forest["layout"], [], [], [forest["forest"]], self.format
+        layout, words = raw_forest(forest).values()
+        values: Any = layout, [], [], words, self.format
         return dict(zip(TREES, values, strict=True))
 
     def unpacked_arguments(self, nodes: TensorLike) -> dict[str, Any]:
@@ -172,6 +173,16 @@ class TreeInput:
 
 def _rank(tensor: tf.Tensor) -> int | tf.Tensor:
     return tf.rank(tensor) if tensor.shape.rank is None else tensor.shape.rank
+
+
+def shares(trees: dict[str, Any]) -> bool:
+    """Whether a raw op's `TREES` hold a shared forest."""
+    return len(trees["forest"]) > 1
+
+
+def without_sharing(trees: dict[str, Any]) -> dict[str, Any]:
+    """The `TREES` for a row for each node."""
+    return trees | {"forest": trees["forest"][:1]}
 
 
 def node_axes(trees: dict[str, Any]) -> int | tf.Tensor:

@@ -1,6 +1,8 @@
 """The Tree-LSTM."""
 
-from typing import Any
+import functools
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
 import tensorflow as tf
 
@@ -11,8 +13,10 @@ from tf_graft.ops.gradients import Gradients, RecordedOp, gradient_of
 from tf_graft.ops.levels import level_order
 from tf_graft.ops.lstm_by_levels import lstm_by_levels
 from tf_graft.ops.node_rows import wide_type, widened
-from tf_graft.ops.tree_input import TREES, TreeInput, flat_rows, like_nodes
+from tf_graft.ops.tree_input import TREES, TreeInput, flat_rows, like_nodes, shares, without_sharing
 from tf_graft.private_api import is_recorded
+
+Move: TypeAlias = Callable[[tf.Tensor], tf.Tensor]
 
 
 def check_variant(variant: str) -> str:
@@ -82,7 +86,7 @@ def tree_lstm(
         )
         hidden, cells, _ = native.graft_tree_lstm(
             *inputs,
-            **TreeInput.of(tree, tree_format, mask).arguments(nodes),
+            **TreeInput.of(tree, tree_format, mask).arguments(nodes, takes_shared=True),
             cell=variant,
             return_cells=bool(return_cells),
             # Only the native backward pass reads the gates.
@@ -128,15 +132,18 @@ def _grad_gradients(op: RecordedOp, *upstream: tf.Tensor) -> Gradients:
     # Copies, so that the tapes tell them apart even if one tensor was passed twice.
     inputs = [tf.identity(widened(each)) for each in arguments]
     grads = [tf.identity(widened(each)) for each in (given["hidden_grad"], *given["cells_grad"])]
-    order = level_order(given["nodes"], trees)
+    to_nodes, to_rows = _through_sharing(trees, given["nodes"])
+    trees = without_sharing(trees)
+    order = level_order(to_nodes(given["nodes"]), trees)
     with tf.GradientTape(watch_accessed_variables=False) as outer:
         outer.watch(inputs + grads)
         with tf.GradientTape(watch_accessed_variables=False) as inner:
             inner.watch(inputs)
             nodes, kernel, recurrent_kernel, bias = inputs
             outputs = lstm_by_levels(
-                nodes, kernel, recurrent_kernel, bias, op.attribute("cell"), trees, order
+                to_nodes(nodes), kernel, recurrent_kernel, bias, op.attribute("cell"), trees, order
             )
+            outputs = list(map(to_rows, outputs))
         first = inner.gradient(outputs[: len(grads)], inputs, grads)
     second = outer.gradient(
         first, inputs + grads, list(map(widened, upstream)), unconnected_gradients="zero"
@@ -152,3 +159,14 @@ def _grad_gradients(op: RecordedOp, *upstream: tf.Tensor) -> Gradients:
         "hidden_grad": lambda: hidden_grad,
         "cells_grad": lambda: cells_grad,
     }
+
+
+def _through_sharing(trees: dict[str, Any], rows: tf.Tensor) -> tuple[Move, Move]:
+    """Returns functions that give each node its shared row, and each row the mean of its nodes."""
+    if not shares(trees):
+        return tf.identity, tf.identity
+    forest = {"layout": trees["tree"], "forest": trees["forest"]}
+    to_nodes = functools.partial(native.graft_unshare, **forest)
+    ones = tf.ones([tf.shape(rows)[0], 1], wide_type(rows.dtype))
+    copies = native.graft_unshare_grad(to_nodes(ones), **forest)
+    return to_nodes, lambda nodes: native.graft_unshare_grad(nodes, **forest) / copies

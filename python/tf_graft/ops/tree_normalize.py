@@ -79,7 +79,7 @@ def tree_normalize(
             gamma=gammas,
             beta=betas,
             epsilon=tf.constant(epsilon, tf.float64),
-            **TreeInput.of(tree, tree_format, mask).arguments(nodes),
+            **TreeInput.of(tree, tree_format, mask).arguments(nodes, takes_shared=scope == "node"),
             **settings,
         )
         return like_nodes(nodes, output)

@@ -53,7 +53,7 @@ def tree_pool(
         raise ValueError(f'return_winners needs mode="max", got mode={mode!r}')
     with tf.name_scope(name or "tree_pool"):
         (rows,) = float_tensors(nodes=flat_rows("nodes", nodes))
-        trees = TreeInput.of(tree, tree_format, mask).arguments(nodes)
+        trees = TreeInput.of(tree, tree_format, mask).arguments(nodes, takes_shared=True)
         pooled, winners = native.graft_tree_pool(rows, **trees, mode=mode)
     return (pooled, winners) if return_winners else pooled
 

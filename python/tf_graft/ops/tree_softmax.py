@@ -42,11 +42,13 @@ def tree_softmax(
     """
     with tf.name_scope(name or "tree_softmax"):
         (rows,) = float_tensors(scores=flat_rows("scores", scores))
-        weights = _softmax(widened(rows), TreeInput.of(tree, tree_format, mask).arguments(scores))
+        weights = softmax_by_item(
+            widened(rows), TreeInput.of(tree, tree_format, mask).arguments(scores)
+        )
         return like_nodes(scores, tf.cast(weights, rows.dtype))
 
 
-def _softmax(scores: tf.Tensor, trees: dict[str, Any]) -> tf.Tensor:
+def softmax_by_item(scores: tf.Tensor, trees: dict[str, Any]) -> tf.Tensor:
     constant = tf.stop_gradient(scores)
     largest, _ = native.graft_tree_pool(constant, **trees, mode="max")
     powers = tf.exp(only_real_rows(scores - spread(largest, constant, trees), trees))

@@ -12,6 +12,7 @@ from graft_trees.checks import check_integer
 from graft_trees.examples import ListedExamples
 from graft_trees.layout import InputTables
 from graft_trees.serving.batches import real_part
+from tf_graft.ops.share import sharing_nothing
 from tf_graft.predictor.inputs import specs_of
 from tf_graft.predictor.lookups import find_lookups
 from tf_graft.predictor.runner import Runner
@@ -72,7 +73,9 @@ class Attribution:
         values = [i for i, each in enumerate(fields) if each.kind in ("strings", "numbers")]
         features = {i: tensors[i] for i in values if fields[i].dtype == "float32"}
         labels = {i: tensors[i] for i in values if i not in features and not fields[i].row}
-        score = _score(tf.nest.flatten(self._runner.call_model(tensors))[self._output], weights)
+        with sharing_nothing():
+            outputs = self._runner.call_model(tensors)
+        score = _score(tf.nest.flatten(outputs)[self._output], weights)
         lookups = list(find_lookups(labels))
         sources = [*(each.op.outputs[0] for each in lookups), *features.values()]
         gradients = tf.gradients(score, sources) if sources else []

@@ -18,6 +18,7 @@ from tf_graft.ops.forest import section_sizes
 
 # Unlike any real batch's, since a tf.function within the model keeps its traces by their shapes.
 _BATCH_SIZES = 10_007, 10_009
+_SHARED_ROWS = 9_973
 
 
 def output_axes(
@@ -45,6 +46,11 @@ def output_axes(
     found = []
     for index, shapes in enumerate(zip(*traces, strict=True)):
         first, *later = list(zip(*shapes, strict=True)) or [()]
+        if (_SHARED_ROWS, _SHARED_ROWS) in (first, *later):
+            raise ValueError(
+                f"The model's output {index} has a row for each distinct subtree. End it in "
+                "Unshare, which gives a row for each node."
+            )
         if first not in (*rows, _BATCH_SIZES, (None, None)) or set(later) & set(rows):
             raise ValueError(
                 f"The model's output {index} must have a row for each tree or for each packed "
@@ -75,7 +81,16 @@ def _output_shapes(
 
 
 def _with_fixed_rows(name: str) -> Any:
-    return _build_forest if name == "graft_build_forest" else getattr(library, name)
+    fixing = {"graft_build_forest": _build_forest, "graft_share": _share}
+    return fixing.get(name) or getattr(library, name)
+
+
+def _share(*args: Any, **kwargs: Any) -> Any:
+    """Makes the number of distinct subtrees recognisable."""
+    firsts, trimmed, whole, starts = library.graft_share(*args, **kwargs)
+    firsts.set_shape([_SHARED_ROWS])
+    starts.set_shape([2, _SHARED_ROWS + 1])
+    return firsts, trimmed, whole, starts
 
 
 def _build_forest(*args: Any, **kwargs: Any) -> Any:

@@ -60,6 +60,11 @@ class Call {
     Execute(cpu_, job);
   }
 
+  template <class Job>
+  void RunOnHost(const Job& job) const {
+    Execute(cpu_, job);
+  }
+
   // Copies from the host to the call's device. `source` may be freed on return.
   void CopyToDevice(const void* source, int64_t bytes, void* target) const;
 
@@ -83,6 +88,23 @@ class Call {
   virtual bool IsRead(int /*output*/) const { return true; }
 
   const cpu::Cpu& cpu_;
+};
+
+// An output on the call's device, whose size depends on the data and which the host writes.
+class HostOutput {
+ public:
+  HostOutput(Call& call, std::string_view name, const Shape& shape)
+      : call_(call),
+        output_(call.SizedOutput(name, shape)),
+        staging_(call.runtime, call.gpu ? output_.bytes() : 0) {}
+
+  void* data() const { return call_.gpu ? staging_.data() : output_.data; }
+  void Commit() const { call_.CopyToDevice(staging_.data(), staging_.size(), output_.data); }
+
+ private:
+  const Call& call_;
+  const Tensor output_;
+  const Buffer<char> staging_;
 };
 
 // A call whose outputs exist already, with the operator's LargestOutputShapes.

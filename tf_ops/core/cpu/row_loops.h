@@ -22,6 +22,9 @@ struct RowLoops {
   void (*sum)(const Term<T, 1>* terms, int count, int64_t width, T* sums, bool accumulate);
   void (*sum3)(const Term<T, 3>* terms, int count, int64_t width, T* sums, bool accumulate);
 
+  // The dot product of each of the `count` slices, of `width` each, that the two rows consist of.
+  void (*dots)(const T* row, const T* other, int64_t count, int64_t width, T* products);
+
   // Takes a gradient back through an activation, given what that gave. `target` may be `grad`.
   void (*times_slope)(Activation activation, const T* grad, const T* activated, int64_t width,
                       T* target);

@@ -74,6 +74,15 @@ void SumRows(const Term<T, N>* terms, int count, int64_t width, T* sums, bool ac
 }
 
 template <class T>
+void Dots(const T* row, const T* other, int64_t count, int64_t width, T* products) {
+  for (int64_t i = 0; i < count; ++i, row += width, other += width) {
+    Vector<T> sums{};
+    ForEachVector<T>(width, [&](auto part) { sums += part.Read(row) * part.Read(other); });
+    products[i] = SumOfLanes<T>(sums);
+  }
+}
+
+template <class T>
 void SlopeRow(Activation activation, const T* grad, const T* activated, int64_t width, T* target) {
   WithActivation(activation, [=](auto kind) {
     ForEachVector<T>(width, [=](auto part) {
@@ -83,7 +92,8 @@ void SlopeRow(Activation activation, const T* grad, const T* activated, int64_t 
 }
 
 template <class T>
-constexpr RowLoops<T> kLoops = {SumRows<T, 1>, SumRows<T, 3>, SlopeRow<T>, LoadAs<T>, StoreAs<T>};
+constexpr RowLoops<T> kLoops = {SumRows<T, 1>, SumRows<T, 3>, Dots<T>,
+                                SlopeRow<T>,   LoadAs<T>,     StoreAs<T>};
 
 GRAFT_END_LOOPS
 

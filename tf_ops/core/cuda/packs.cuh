@@ -117,13 +117,30 @@ void WithArithmetic(DType dtype, const Use& use) {
   dtype == DType::kFloat64 ? use(double{}) : use(float{});
 }
 
-// Both of the above, for kernels that work on the rows of `matrix`, unless it is empty.
+// WithArithmetic and WithLanes, for kernels that work on the rows of `matrix`, unless it is empty.
 template <class Use>
 void WithFormat(const Matrix& matrix, const void* other, const Use& use) {
   if (matrix.bytes() == 0) return;
   WithArithmetic(matrix.dtype, [&](auto type) {
     WithLanes<decltype(type)>(matrix.dtype, matrix.columns, {matrix.data, other}, use);
   });
+}
+
+// Calls `use` with a value of a type as large as `dtype`.
+template <class Use>
+void WithElementOf(DType dtype, const Use& use) {
+  switch (SizeOf(dtype)) {
+    case 1:
+      return use(uint8_t{});
+    case 2:
+      return use(uint16_t{});
+    case 4:
+      return use(uint32_t{});
+    case 8:
+      return use(uint64_t{});
+    default:
+      return use(Pack<uint64_t, 2>{});
+  }
 }
 
 // A thread's pack, when a matrix's packs are numbered row by row.

@@ -5,6 +5,7 @@
 
 #include "tf_ops/core/base/error.h"
 #include "tf_ops/core/base/host_device.h"
+#include "tf_ops/core/forest/copies.h"
 
 namespace graft {
 
@@ -63,6 +64,14 @@ class Forest {
         offsets_(reinterpret_cast<const int32_t*>(nodes_ + size.nodes)),
         indices_(size.packed ? offsets_ + size.rows : nullptr) {}
 
+  // A skeleton of a shared forest, which has no header: only the host knows its one item's starts.
+  Forest(const ItemStart (&host_starts)[2], const void* block, const int64_t* first_places)
+      : size_{1, host_starts[1].row, host_starts[1].node, false},
+        host_starts_(host_starts),
+        nodes_(static_cast<const Node*>(block)),
+        offsets_(reinterpret_cast<const int32_t*>(nodes_ + size_.nodes)),
+        copies_{offsets_, offsets_ + size_.nodes, first_places} {}
+
   const ForestSize& sizes() const { return size_; }
   GRAFT_HOST_DEVICE int64_t items() const { return size_.items; }
   GRAFT_HOST_DEVICE int64_t rows() const { return size_.rows; }
@@ -80,6 +89,33 @@ class Forest {
   }
 
   GRAFT_HOST_DEVICE bool IsReal(int64_t row) const { return offsets_[row] >= 0; }
+
+  // Whether this is a skeleton, in which many nodes may have one row.
+  GRAFT_HOST_DEVICE bool shares() const { return copies_.starts; }
+  GRAFT_HOST_DEVICE const Copies& copies() const { return copies_; }
+
+  // The nodes that compute a row: all of them, or a skeleton's first copies.
+  GRAFT_HOST_DEVICE int64_t computed() const { return shares() ? rows() : size(); }
+  GRAFT_HOST_DEVICE const Node& Computed(int64_t i) const {
+    return nodes_[shares() ? copies_.nodes[copies_.Begin(i)] : i];
+  }
+
+  GRAFT_HOST_DEVICE bool IsRepeat(const Node& node) const {
+    return shares() && copies_.places[&node - nodes_] != copies_.Begin(node.row);
+  }
+  GRAFT_HOST_DEVICE int64_t RepeatsOf(const Node& node) const {
+    return shares() ? copies_.Repeats(node.row) : 0;
+  }
+  template <class Use>
+  void ForEachRepeat(const Node& node, const Use& use) const {
+    for (int64_t k = 1, count = RepeatsOf(node); k <= count; ++k) {
+      use(nodes_[copies_.nodes[copies_.Begin(node.row) + k]]);
+    }
+  }
+  // A repeat's number among all the repeats.
+  GRAFT_HOST_DEVICE int64_t RepeatIndex(const Node& node) const {
+    return Copies::RepeatAt(node.row, copies_.places[&node - nodes_]);
+  }
 
   // For each row, its node counted from the item's first.
   GRAFT_HOST_DEVICE const int32_t* offsets() const { return offsets_; }
@@ -137,6 +173,7 @@ class Forest {
   const Node* nodes_ = nullptr;
   const int32_t* offsets_ = nullptr;  // A row's node, counted from its item's first; -1 if padding.
   const int32_t* indices_ = nullptr;  // Null unless packed.
+  Copies copies_;
 };
 
 }  // namespace graft

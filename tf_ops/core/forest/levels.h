@@ -2,6 +2,7 @@
 // level are exactly the next, family after family.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <vector>
 
@@ -23,6 +24,21 @@ std::vector<int64_t> SortByLevel(int64_t count, const LevelOf& level_of, const P
   std::vector<int64_t> free = starts;
   for (int64_t i = 0; i < count; ++i) put(i, free[level_of(i)]++);
   return starts;
+}
+
+// For each row of a trimmed skeleton, the height of its subtree: 0 for a leaf.
+inline std::vector<int32_t> HeightsOfRows(const Forest& skeleton) {
+  std::vector<int32_t> heights(skeleton.rows());
+  // In postorder, since a repeat then comes after its first copy is complete.
+  for (int64_t leaf = 0; leaf < skeleton.size(); ++leaf) {
+    if (skeleton[leaf].size > 1) continue;
+    for (const Node* node = &skeleton[leaf]; node->up != 0; node -= node->up) {
+      int32_t& parents = heights[(node - node->up)->row];
+      parents = std::max(parents, heights[node->row] + 1);
+      if (!node->IsLastSibling()) break;
+    }
+  }
+  return heights;
 }
 
 // Sorts by depth. The host must be able to read the forest's nodes.

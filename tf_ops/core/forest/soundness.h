@@ -20,12 +20,10 @@ inline bool HasSoundStarts(const Forest& forest) {
   return sound;
 }
 
-// `begin` and `end` bound an item, and lie within the forest. `width` is the padded item's size.
-GRAFT_HOST_DEVICE inline bool IsSound(const Forest& forest, int64_t begin, int64_t end,
-                                      int64_t width, int64_t at) {
-  const Node& node = forest[at];
-  const uint32_t count = end - begin, place = at - begin, up = node.up, size = node.size;
-  if (up > place || size - 1 >= count - place || uint64_t(node.row) - begin >= count) return false;
+// `node` has this `place` among the `count` nodes of its item.
+GRAFT_HOST_DEVICE inline bool HasSoundShape(const Node& node, uint32_t place, uint32_t count) {
+  const uint32_t up = node.up, size = node.size;
+  if (up > place || size - 1 >= count - place) return false;
 
   // Masks of all ones, not branches: a tree's shape defeats the branch predictor. Where a relative
   // is missing, the node itself is read instead.
@@ -44,10 +42,38 @@ GRAFT_HOST_DEVICE inline bool IsSound(const Forest& forest, int64_t begin, int64
   faults |= (node.rank + 1u) ^ ((next.rank & has_next) | (node.siblings & ~has_next));
   faults |= (next.up ^ ((up + size) & has_parent)) & has_next;
   faults |= (((child.up ^ 1) | child.rank) & has_child) | (node.children & ~has_child);
-  faults |= forest.offsets()[node.row] ^ place;
+  return (faults == 0) & (after <= family_end);
+}
+
+// `begin` and `end` bound an item, and lie within the forest. `width` is the padded item's size.
+GRAFT_HOST_DEVICE inline bool IsSound(const Forest& forest, int64_t begin, int64_t end,
+                                      int64_t width, int64_t at) {
+  const Node& node = forest[at];
+  const uint32_t count = end - begin, place = at - begin;
+  if (uint64_t(node.row) - begin >= count) return false;
   const int32_t* const index = forest.indices() + at;
-  const int32_t previous_index = index[-(place != 0)] | first;
-  return (faults == 0) & (after <= family_end) & (previous_index < *index) & (*index < width);
+  const int32_t previous_index = index[-(place != 0)] | -(place == 0);
+  return HasSoundShape(node, place, count) & (uint32_t(forest.offsets()[node.row]) == place) &
+         (previous_index < *index) & (*index < width);
+}
+
+// The same for a node of a skeleton, and for the row with its number. Together the checks leave
+// each node one place among its row's copies, and no subtree that contains itself.
+GRAFT_HOST_DEVICE inline bool IsSound(const Forest& forest, Skeleton skeleton, int64_t at) {
+  const Node& node = forest[at];
+  const Copies& copies = forest.copies();
+  const uint64_t count = forest.size(), place = uint32_t(copies.places[at]);
+  if (at < forest.rows() && !(copies.Begin(at) < copies.End(at))) return false;
+  if (uint64_t(node.row) >= uint64_t(forest.rows()) || place >= count) return false;
+  const uint64_t begin = copies.Begin(node.row), end = copies.End(node.row);
+  if (begin > place || place >= end || end > count || copies.nodes[place] != at) return false;
+  const int64_t first = uint32_t(copies.nodes[begin]);
+  if (first > at) return false;
+  const bool fits = skeleton == Skeleton::kWhole ? node.size == forest[first].size
+                                                 : (node.size == 1) & (node.up != 0);
+  return HasSoundShape(node, at, count) &
+         ((first == at) | (fits & (first + forest[first].size <= at))) & (copies.Begin(0) == 0) &
+         (uint64_t(copies.Begin(forest.rows())) == count);
 }
 
 // Sets `*sound`, on the host, and waits for that. The starts must be known to be sound.
@@ -57,6 +83,13 @@ struct CheckNodes {
   bool* sound;
 };
 
+struct CheckSkeleton {
+  Forest forest;
+  Skeleton skeleton;
+  bool* sound;
+};
+
 GRAFT_DECLARE_KERNELS(CheckNodes);
+GRAFT_DECLARE_KERNELS(CheckSkeleton);
 
 }  // namespace graft

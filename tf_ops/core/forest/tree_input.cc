@@ -35,6 +35,16 @@ int64_t RaggedItems(const TreeInput& input) {
 
 }  // namespace
 
+TreeInput TreeInput::Packed(const Tensor& layout, const std::vector<const Tensor*>& forest) {
+  if (forest.size() == 1)
+    return {TreeFormat::kParents, &layout, nullptr, nullptr, nullptr, forest[0]};
+  if (forest.size() != 4) {
+    Reject("forest must hold 1 tensor, or the 4 of a shared forest; got ", forest.size());
+  }
+  return {TreeFormat::kParents,   &layout,  nullptr, nullptr, nullptr, forest[0],
+          {forest[1], forest[2]}, forest[3]};
+}
+
 int64_t PackedNodes(const TreeInput& input) {
   const Shape &layout = input.tree->shape, &words = input.forest->shape;
   const auto reject = [&] {
@@ -52,10 +62,33 @@ int64_t PackedNodes(const TreeInput& input) {
   return node_words / ForestSize::kWordsPerPackedNode;
 }
 
+int64_t SharedRows(const TreeInput& input) {
+  const Shape &trimmed = input.skeletons[0]->shape, &whole = input.skeletons[1]->shape;
+  const Shape& starts = input.copy_starts->shape;
+  const auto reject = [&] {
+    Reject("The shared forest is damaged: its parts have the shapes ", input.forest->shape, ", ",
+           trimmed, ", ", whole, " and ", starts, ", which share never gives together");
+  };
+  const auto nodes_in = [&](const Shape& words) {
+    if (!words.Unify({kUnknown})) reject();
+    if (!words.ranked() || words[0] == kUnknown) return kUnknown;
+    if (words[0] % kWordsPerSkeletonNode || words[0] / kWordsPerSkeletonNode > kMaxItemRows)
+      reject();
+    return words[0] / kWordsPerSkeletonNode;
+  };
+  const std::optional<Shape> known = starts.Unify({2, kUnknown});
+  if (!known || (*known)[1] == 0 || Conflict(nodes_in(whole), PackedNodes(input))) reject();
+  const int64_t rows = (*known)[1] == kUnknown ? kUnknown : (*known)[1] - 1;
+  for (const int64_t nodes : {nodes_in(trimmed), nodes_in(whole)}) {
+    if (nodes != kUnknown && nodes < rows) reject();
+  }
+  return rows;
+}
+
 TreeShapes::TreeShapes(const TreeInput& input) : input_(input) {
   if (input.forest) {
     if (input.node_splits || input.mask) Reject("A forest takes neither row_splits nor a mask");
-    nodes_ = {PackedNodes(input)};
+    nodes_ = {input.shares() ? SharedRows(input) : PackedNodes(input)};
     batch_ = input.tree->shape.Before(-2);
     return;
   }
@@ -81,8 +114,9 @@ Shape TreeShapes::PerNode(const char* name, const Tensor& tensor, int min_row_ra
   if (!nodes) {
     Reject(name, " must have shape ", nodes_ + Shape::OfRank(min_row_rank),
            fixed_rank ? "" : ", possibly with further axes,", " to go with ",
-           input_.forest ? "the forest, which wants a row for each of its real nodes"
-                         : Concat("tree of shape ", input_.tree->shape),
+           input_.shares() ? "the shared forest, which wants a row for each distinct subtree"
+           : input_.forest ? "the forest, which wants a row for each of its real nodes"
+                           : Concat("tree of shape ", input_.tree->shape),
            ", got ", shape);
   }
   nodes_ = *nodes;

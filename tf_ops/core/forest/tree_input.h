@@ -1,13 +1,22 @@
 // The inputs that describe a batch of trees, and the shapes that go with them.
 #pragma once
 
+#include <vector>
+
 #include "tf_ops/core/base/tensor.h"
+#include "tf_ops/core/forest/copies.h"
 
 namespace graft {
 
 enum class TreeFormat { kParents, kEdges };
 
 struct TreeInput {
+  // `forest` holds the one tensor of a packed forest, or the four of a shared one.
+  static TreeInput Packed(const Tensor& layout, const std::vector<const Tensor*>& forest);
+
+  bool shares() const { return copy_starts; }
+  TreeInput Unshared() const { return {format, tree, node_splits, tree_splits, mask, forest}; }
+
   // How many axes of a per-node tensor count its nodes, and of a per-item tensor its items.
   // These three need known shapes.
   int node_axes() const { return forest ? 1 : tree->shape.rank() - (format == TreeFormat::kEdges); }
@@ -25,10 +34,16 @@ struct TreeInput {
   const Tensor* mask;         // May be null.
   // Null unless packed. Then `tree` is empty: its shape is the padded one, followed by 0.
   const Tensor* forest = nullptr;
+  // Null unless shared: each Skeleton's words, and the starts of their Copies as [2, S + 1].
+  const Tensor* skeletons[2] = {};
+  const Tensor* copy_starts = nullptr;
 };
 
 // How many nodes a packed forest holds, going by the shapes. May be kUnknown.
 int64_t PackedNodes(const TreeInput& input);
+
+// How many distinct subtrees a shared forest holds, going by the shapes. May be kUnknown.
+int64_t SharedRows(const TreeInput& input);
 
 // Checks that tensors agree with the tree, and with each other, about the nodes.
 class TreeShapes {
@@ -38,7 +53,7 @@ class TreeShapes {
   // Accepts a tensor with a row for each node, and returns the shape of a row.
   Shape PerNode(const char* name, const Tensor& tensor, int min_row_rank, int max_row_rank);
 
-  const Shape& nodes() const { return nodes_; }  // [B, N], or [N] if unbatched, ragged or packed.
+  const Shape& nodes() const { return nodes_; }  // [B, N], or [N] if unbatched, ragged or a forest.
   const Shape& batch() const { return batch_; }  // [B], or [] if unbatched.
 
  private:

@@ -33,23 +33,6 @@ struct UnpackElements {
   }
 };
 
-// Calls `use` with a value of a type as large as `dtype`.
-template <class Use>
-void WithElementOf(DType dtype, const Use& use) {
-  switch (SizeOf(dtype)) {
-    case 1:
-      return use(uint8_t{});
-    case 2:
-      return use(uint16_t{});
-    case 4:
-      return use(uint32_t{});
-    case 8:
-      return use(uint64_t{});
-    default:
-      return use(Pack<uint64_t, 2>{});
-  }
-}
-
 }  // namespace
 
 void Execute(Gpu& gpu, const KeepRealRows& job) {

@@ -36,10 +36,9 @@ class BuildForest final : public TreeOperator {
     const ForestBuilder builder(call.runtime, input, CountRows(input, call.inputs["values"].shape),
                                 /*packs=*/true);
     const ForestSize size = builder.size();
-    const Tensor words = call.SizedOutput("forest", {size.bytes() / ForestSize::kWordBytes});
-    const Buffer<char> staging(call.runtime, call.gpu ? size.bytes() : 0);
-    const Forest forest = builder.Build(call.gpu ? staging.data() : words.data);
-    call.CopyToDevice(staging.data(), staging.size(), words.data);
+    const HostOutput words(call, "forest", {size.bytes() / ForestSize::kWordBytes});
+    const Forest forest = builder.Build(words.data());
+    words.Commit();
 
     int64_t* const rows = call.SizedOutput("rows", {size.nodes}).as<int64_t>();
     int64_t longest = 0;
@@ -64,7 +63,7 @@ class Packing : public Operator {
 
  protected:
   static TreeInput Tree(const Inputs& inputs) {
-    return {TreeFormat::kParents, &inputs["layout"], nullptr, nullptr, nullptr, &inputs["forest"]};
+    return TreeInput::Packed(inputs["layout"], {&inputs["forest"]});
   }
 };
 

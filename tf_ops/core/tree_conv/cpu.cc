@@ -51,8 +51,8 @@ void ConvolveTiles(const Multiplier<Stored, T>& multiplier, const Convolve& job)
                            epilogue});
       for (int i = 0; i < tile.count; ++i) own.output.Commit(tile.nodes[i]->row, i);
     };
-    ForEachTile<kTileNodes>(
-        job.window, cuts[chunk], cuts[chunk + 1], [](const Node&) { return true; }, multiply);
+    const auto computes = [&](const Node& node) { return !job.forest.IsRepeat(node); };
+    ForEachTile<kTileNodes>(job.window, cuts[chunk], cuts[chunk + 1], computes, multiply);
   });
   ZeroPadding(machine.runtime, job.forest, job.output);
 }

@@ -135,7 +135,7 @@ void FiltersGrad(const Multiplier<Stored, T>& multiplier, const ConvolveBackToFi
                 rows = kFilterBlocks * block + 1;
   // A share costs a whole stack of memory, so it should fill a few tiles.
   const int shares =
-      std::clamp<int64_t>(job.forest.size() / (4 * kTileGroups), 1,
+      std::clamp<int64_t>(job.forest.computed() / (4 * kTileGroups), 1,
                           ConvolutionWorkers(multiplier, job.forest, job.filters_grad));
   const LiveRows live(machine.runtime, job.forest, job.upstream.grad);
   const std::vector<const Node*> cuts = ShareOut(job.forest, job.window, live, units, shares);

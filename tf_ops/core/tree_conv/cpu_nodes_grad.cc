@@ -3,6 +3,8 @@
 //
 // A chunk writes only its own rows, so threads need no atomics. For that it also multiplies the
 // few earlier nodes whose windows reach into it: in preorder, those are its first node's ancestors.
+// In a shared forest, each repeat gets a row of its own, which a second pass adds to the shared
+// one.
 #include "tf_ops/core/cpu/machine.h"
 #include "tf_ops/core/forest/cpu/live_rows.h"
 #include "tf_ops/core/forest/cpu/padding.h"
@@ -16,14 +18,29 @@ constexpr int kTileNodes = 48;
 // A chunk's rows are added to many times, so should stay in cache.
 constexpr int64_t kChunkNodes = 256;
 
+// What the windows owe to the repeats. A row holds nothing until it is `written`.
+template <class T>
+struct RepeatSums {
+  RepeatSums(Runtime& runtime, int64_t repeats, int64_t features)
+      : rows(runtime, repeats, features), written(runtime, repeats) {
+    std::fill_n(written.data(), repeats, false);
+  }
+
+  Buffer<T> rows;
+  Buffer<bool> written;
+};
+
 template <class Stored, class T>
 class Scatterer {
  public:
   // `block_width` is the number of features, rounded up to whole panels.
   Scatterer(const Multiplier<Stored, T>& multiplier, const ConvolveBackToNodes& job,
-            const LiveRows& live, const Panels<Stored>& stack, int64_t block_width)
+            const LiveRows& live, const Panels<Stored>& stack, int64_t block_width,
+            const RepeatSums<T>& repeats)
       : loops_(multiplier.machine.loops),
         gemm_(multiplier.gemm),
+        forest_(job.forest),
+        repeats_(repeats),
         window_(job.window),
         live_(live),
         stack_(stack),
@@ -31,24 +48,35 @@ class Scatterer {
         features_(job.nodes_grad.columns),
         depth_(multiplier.Depth(job.filters.columns)),
         grad_(multiplier, job.upstream, kTileNodes),
-        sums_(multiplier.machine, job.nodes_grad, kChunkNodes),
+        sums_(multiplier.machine, job.nodes_grad, kChunkNodes * NodesPerTop(job.forest)),
         patch_grads_(multiplier.machine.runtime, kTileNodes, kSides * block_width) {}
 
   void Run(const Node* begin, const Node* end) {
     begin_ = begin;
     end_ = end;
-    for (const Node* node = begin; node != end; ++node) std::fill_n(Sum(node), features_, T{0});
+    for (const Node* node = begin; node != end; ++node) {
+      if (!forest_.IsRepeat(*node)) std::fill_n(Sum(node), features_, T{0});
+    }
     ForEachTile<kTileNodes>(window_, begin, end, live_, [&](const Tile& tile, const Tile& next) {
       Upcoming upcoming;
       for (const Node* node : next) grad_.Announce(node->row, upcoming);
       AddWindows(tile, tile.nodes, &upcoming);
     });
     AddAncestors();
-    for (const Node* node = begin; node != end; ++node) sums_.Commit(node->row, node - begin);
+    for (const Node* node = begin; node != end; ++node) {
+      if (!forest_.IsRepeat(*node)) sums_.Commit(node->row, node - begin);
+    }
   }
 
  private:
   T* Sum(const Node* node) const { return sums_.Place(node->row, node - begin_); }
+
+  void Add(const Term<T, 1>* terms, int count, const Node* member) const {
+    if (!forest_.IsRepeat(*member)) return loops_.sum(terms, count, features_, Sum(member), true);
+    const int64_t repeat = forest_.RepeatIndex(*member);
+    loops_.sum(terms, count, features_, &repeats_.rows[repeat * features_],
+               std::exchange(repeats_.written[repeat], true));
+  }
 
   void AddAncestors() {
     if (window_.reach() == 0) return;
@@ -91,7 +119,7 @@ class Scatterer {
   void ScatterPair(const Node* top, const T* patch_grad) const {
     const Term<T, 1> child{patch_grad, {1}}, own{patch_grad + block_width_, {1}};
     loops_.sum(&own, 1, features_, Sum(top), true);
-    if (top + 1 != end_) loops_.sum(&child, 1, features_, Sum(top + 1), true);
+    if (top + 1 != end_) Add(&child, 1, top + 1);
   }
 
   void ScatterFull(const Node* top, const Node* member, const T* patch_grad) const {
@@ -100,13 +128,15 @@ class Scatterer {
       const Term<T, 1> terms[] = {{patch_grad, {weights.top}},
                                   {patch_grad + block_width_, {weights.left}},
                                   {patch_grad + 2 * block_width_, {weights.right}}};
-      loops_.sum(terms, member == top ? 1 : kSides, features_, Sum(member), true);
+      Add(terms, member == top ? 1 : kSides, member);
       member = window_.Next(top, member);
     }
   }
 
   const RowLoops<T>& loops_;
   const Gemm<Stored, T>& gemm_;
+  const Forest forest_;
+  const RepeatSums<T>& repeats_;
   const Window window_;
   const LiveRows& live_;
   const Panels<Stored>& stack_;
@@ -116,6 +146,35 @@ class Scatterer {
   Buffer<T> patch_grads_;
   const Node *begin_ = nullptr, *end_ = nullptr;
 };
+
+template <class T>
+void AddRepeats(const Machine<T>& machine, const Copies& copies, const RepeatSums<T>& repeats,
+                const Matrix& nodes_grad) {
+  constexpr int kBatch = 64;
+  const int64_t features = nodes_grad.columns;
+  const double row_cycles = 5 + (10.0 + features / 2) * repeats.written.size() / nodes_grad.rows;
+  machine.runtime.ParallelRanges(nodes_grad.rows, row_cycles, [&](int64_t row, int64_t stop) {
+    const Rows<T> sums(machine, nodes_grad, 1);
+    const Buffer<double> totals(machine.runtime, features);
+    for (; row < stop; ++row) {
+      if (copies.Repeats(row) == 0) continue;
+      int64_t repeat = Copies::RepeatAt(row, copies.Begin(row) + 1);
+      const int64_t first = repeat, end = first + copies.Repeats(row);
+      sums.Read(row);
+      SumInBatches(sums.Place(row), totals, [&] {
+        const bool adds_to_first_copy = repeat == first;
+        Term<T, 1> terms[kBatch];
+        int count = 0;
+        for (; repeat != end && count < kBatch; count += repeats.written[repeat++]) {
+          terms[count] = {&repeats.rows[repeat * features], {1}};
+        }
+        machine.loops.sum(terms, count, features, sums.Place(row), adds_to_first_copy);
+        return repeat != end;
+      });
+      sums.Commit(row);
+    }
+  });
+}
 
 template <class Stored, class T>
 void NodesGrad(const Multiplier<Stored, T>& multiplier, const ConvolveBackToNodes& job) {
@@ -128,10 +187,14 @@ void NodesGrad(const Multiplier<Stored, T>& multiplier, const ConvolveBackToNode
   const LiveRows live(multiplier.machine.runtime, job.forest, job.upstream.grad);
   const int workers = ConvolutionWorkers(multiplier, job.forest, job.filters);
   const std::vector<const Node*> cuts = CutChunks(job.forest, workers, kChunkNodes);
+  const RepeatSums<T> repeats(multiplier.machine.runtime, job.forest.size() - job.forest.computed(),
+                              job.nodes_grad.columns);
   multiplier.machine.ParallelWith(
       cuts.size() - 1, workers,
-      [&] { return Scatterer<Stored, T>(multiplier, job, live, stack, block_width); },
+      [&] { return Scatterer<Stored, T>(multiplier, job, live, stack, block_width, repeats); },
       [&](auto& own, int64_t chunk) { own.Run(cuts[chunk], cuts[chunk + 1]); });
+  if (job.forest.shares())
+    AddRepeats(multiplier.machine, job.forest.copies(), repeats, job.nodes_grad);
   ZeroPadding(multiplier.machine.runtime, job.forest, job.nodes_grad);
 }
 

@@ -1,7 +1,7 @@
 // Real nodes go through in chunks whose patches fit in L2: gather them, multiply with BLAS, and put
 // the rows in place. The nodes' gradient gathers from ancestors, so nothing is added to twice.
-#include "tf_ops/core/cuda/long_sums.cuh"
 #include "tf_ops/core/forest/cuda/filters.cuh"
+#include "tf_ops/core/forest/cuda/group_sums.cuh"
 #include "tf_ops/core/tree_conv/kernels.h"
 
 namespace graft::cuda {
@@ -35,32 +35,33 @@ struct Source {
   int64_t width;
 };
 
-template <class T, int Lanes, From Direction>
-struct GatherPatches {
-  const Node* nodes;
-  Window window;
-  Source source;
-  Array patches;
+// The sums that make up patches. As the terms of GroupSums, it adds up the copies of a shared row.
+template <class Arithmetic, int Lanes, From Direction>
+struct Patches {
+  using T = Arithmetic;
+  static constexpr int kLanes = Lanes, kCount = kSides * Lanes;
 
-  __device__ void operator()(int64_t index) const {
-    const int64_t width = source.width;
-    const Cell cell(index, width, Lanes);
-    const Node* const own = nodes + cell.row;
-    LongSums<T, kSides * Lanes> sums;
+  __device__ int64_t Begin(int64_t row) const { return forest.copies().Begin(row); }
+  __device__ int64_t End(int64_t row) const { return forest.copies().End(row); }
+  __device__ int64_t GroupOf(int64_t place) const {
+    return forest[forest.copies().nodes[place]].row;
+  }
+  __device__ void Add(int64_t place, int64_t column, LongSums<T, kCount>& sums) const {
+    AddPatch(&forest[forest.copies().nodes[place]], column, sums);
+  }
+
+  __device__ void AddPatch(const Node* own, int64_t column, LongSums<T, kCount>& sums) const {
     for (const Node* other = own; other; other = Following(own, other)) {
+      if (Direction == From::kAncestors && forest.IsRepeat(*other)) continue;
       const Weights<T> weights =
           Direction == From::kDescendants ? window.Of<T>(*own, *other) : window.Of<T>(*other, *own);
-      const auto values = source.Load<T, Lanes>(other->row, cell.column);
+      const auto values = source.Load<T, Lanes>(other->row, column);
       for (int lane = 0; lane < Lanes; ++lane) {
         sums[kLeft * Lanes + lane] += weights.left * values[lane];
         sums[kRight * Lanes + lane] += weights.right * values[lane];
         sums[kTop * Lanes + lane] += weights.top * values[lane];
       }
       sums.EndTerm();
-    }
-    for (int side = 0; side < kSides; ++side) {
-      patches.Store((cell.row * kSides + side) * width + cell.column,
-                    sums.template Result<Lanes>(side * Lanes));
     }
   }
 
@@ -71,24 +72,58 @@ struct GatherPatches {
     const Node* next = window.Next(own, other);
     return next == Window::End(own) ? nullptr : next;
   }
+
+  Forest forest;
+  Window window;
+  Source source;
+};
+
+template <class T, int Lanes, From Direction>
+struct GatherPatches {
+  GroupSums<Patches<T, Lanes, Direction>> copies;
+  int64_t first;
+  Array patches;
+
+  __device__ void operator()(int64_t index) const {
+    const Forest& forest = copies.terms.forest;
+    const Cell cell(index, copies.width, Lanes);
+    LongSums<T, kSides * Lanes> sums;
+    if (Direction == From::kAncestors && forest.shares()) {
+      sums = copies.Total(first + cell.row, cell.column);
+    } else {
+      copies.terms.AddPatch(&forest.Computed(first + cell.row), cell.column, sums);
+    }
+    for (int side = 0; side < kSides; ++side) {
+      patches.Store((cell.row * kSides + side) * copies.width + cell.column,
+                    sums.template Result<Lanes>(side * Lanes));
+    }
+  }
+};
+
+// The rows that a chunk computes.
+struct ChunkRows {
+  __device__ int64_t operator[](int64_t i) const { return forest.Computed(first + i).row; }
+
+  Forest forest;
+  int64_t first;
 };
 
 template <class T, int Lanes>
 struct CollectRows {
-  const Node* nodes;
+  ChunkRows rows;
   Source source;
   Array chunk;
 
   __device__ void operator()(int64_t index) const {
     const Cell cell(index, source.width, Lanes);
-    chunk.Store(index * Lanes, source.Load<T, Lanes>(nodes[cell.row].row, cell.column));
+    chunk.Store(index * Lanes, source.Load<T, Lanes>(rows[cell.row], cell.column));
   }
 };
 
 // Puts a chunk's rows in their nodes' places, with the bias and the activation.
 template <class T, int Lanes>
 struct PlaceRows {
-  const Node* nodes;
+  ChunkRows rows;
   Array chunk, bias, output;
   Activation activation;
   int64_t width;
@@ -99,7 +134,7 @@ struct PlaceRows {
     const auto addends = bias.data ? bias.Load<T, Lanes>(cell.column) : Pack<T, Lanes>{};
     for (int lane = 0; lane < Lanes; ++lane)
       values[lane] = Activate(activation, values[lane] + addends[lane]);
-    output.Store(nodes[cell.row].row * width + cell.column, values);
+    output.Store(rows[cell.row] * width + cell.column, values);
   }
 };
 
@@ -119,13 +154,14 @@ class Chunks {
         window_(window),
         source_(source),
         forest_(forest),
-        capacity_(std::min(forest.size(), CeilDiv(kChunkValues, kSides * source.width + width))),
+        capacity_(
+            std::min(forest.computed(), CeilDiv(kChunkValues, kSides * source.width + width))),
         patches_(gpu, capacity_, kSides * source.width),
         rows_(gpu, capacity_, width) {}
 
   bool Next() {
     first_ += count_;
-    count_ = std::min(capacity_, forest_.size() - first_);
+    count_ = std::min(capacity_, forest_.computed() - first_);
     return count_ > 0;
   }
 
@@ -134,12 +170,16 @@ class Chunks {
   Matrix rows() const { return rows_.Top(count_); }
 
   template <From Direction>
-  Matrix Gather() const {
+  Matrix Gather() {
     WithLanesOf(source_, [&](auto format) {
       constexpr int kLanes = decltype(format)::kLanes;
-      ForEach(
-          gpu_, count_ * source_.width / kLanes,
-          GatherPatches<T, kLanes, Direction>{nodes(), window_, source_, ArrayOf(patches_.matrix)});
+      GroupSums<Patches<T, kLanes, Direction>> copies{
+          {forest_, window_, source_}, source_.width, runs_.data()};
+      if constexpr (Direction == From::kAncestors) {
+        if (forest_.shares() && IsFirst()) runs_ = copies.SumRuns(gpu_, forest_.size());
+      }
+      ForEach(gpu_, count_ * source_.width / kLanes,
+              GatherPatches<T, kLanes, Direction>{copies, first_, ArrayOf(patches_.matrix)});
     });
     return patches_.Top(count_);
   }
@@ -148,7 +188,7 @@ class Chunks {
     WithLanesOf(source, [&](auto format) {
       constexpr int kLanes = decltype(format)::kLanes;
       ForEach(gpu_, count_ * source.width / kLanes,
-              CollectRows<T, kLanes>{nodes(), source, ArrayOf(rows_.matrix)});
+              CollectRows<T, kLanes>{{forest_, first_}, source, ArrayOf(rows_.matrix)});
     });
   }
 
@@ -156,26 +196,29 @@ class Chunks {
     WithLanes<T>(output.dtype, output.columns, {output.data, bias.data}, [&](auto format) {
       constexpr int kLanes = decltype(format)::kLanes;
       ForEach(gpu_, count_ * output.columns / kLanes,
-              PlaceRows<T, kLanes>{nodes(), ArrayOf(rows_.matrix), ArrayOf(bias), ArrayOf(output),
-                                   activation, output.columns});
+              PlaceRows<T, kLanes>{{forest_, first_},
+                                   ArrayOf(rows_.matrix),
+                                   ArrayOf(bias),
+                                   ArrayOf(output),
+                                   activation,
+                                   output.columns});
     });
   }
 
  private:
-  const Node* nodes() const { return forest_.nodes() + first_; }
-
   template <class Use>
   static void WithLanesOf(const Source& source, const Use& use) {
     WithLanes<T>(source.values.dtype, source.width, {source.values.data, source.activated.data},
                  use);
   }
 
-  const Gpu& gpu_;
+  Gpu& gpu_;
   const Window window_;
   const Source source_;
   const Forest forest_;
   const int64_t capacity_;
   const Scratch<T> patches_, rows_;
+  Buffer<T> runs_;
   int64_t first_ = 0, count_ = 0;
 };
 
@@ -184,7 +227,7 @@ void ConvolveChunks(Gpu& gpu, const Forest& forest, const Window& window, const 
                     const Matrix& filters, const Matrix& output, const Matrix& bias = {},
                     Activation activation = Activation::kLinear) {
   if (output.bytes() == 0) return;
-  if (forest.size() < forest.rows()) gpu.Zero(output.data, output.bytes());
+  if (forest.computed() < forest.rows()) gpu.Zero(output.data, output.bytes());
   WithArithmetic(output.dtype, [&](auto type) {
     using T = decltype(type);
     const ArrangedFilters<T> arranged(gpu, filters,

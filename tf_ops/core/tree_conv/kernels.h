@@ -1,5 +1,6 @@
 // output = activation(convolve(nodes, filters) + bias), and its gradients.
 // `filters` is [F * 3, U]. The others have a row for each row of the forest.
+// In a skeleton of a shared forest, only the first copies are the tops of windows.
 #pragma once
 
 #include "tf_ops/core/base/activation.h"

@@ -16,6 +16,11 @@ class Convolution : public TreeOperator {
   Convolution(const Attributes& attributes, Activation activation)
       : TreeOperator(attributes), window_(attributes), activation_(activation) {}
 
+  bool TakesShared() const override { return true; }
+
+  // A window that reaches below the children may hold the inside of a repeat.
+  Skeleton skeleton() const { return window_.reach() > 1 ? Skeleton::kWhole : Skeleton::kTrimmed; }
+
   void CheckActivated(const Inputs& inputs) const {
     const Tensor* activated = inputs.Optional("activated");
     if (!activated != (activation_ == Activation::kLinear)) {
@@ -47,7 +52,7 @@ class TreeConv final : public Convolution {
   }
 
   void Compute(Call& call) const override {
-    const CallForest forest = ForestOf(call, "nodes");
+    const CallForest forest = ForestOf(call, "nodes", skeleton());
     const Tensor* bias = call.inputs.Optional("bias");
     call.Launch(Convolve{forest.on_device(), window_, forest.PerNode(call.inputs["nodes"]),
                          call.inputs["filters"].Flatten(2), forest.PerNode(call.Output("output")),
@@ -69,7 +74,7 @@ class TreeConvNodesGrad final : public Convolution {
   }
 
   void Compute(Call& call) const override {
-    const CallForest forest = ForestOf(call, "grad");
+    const CallForest forest = ForestOf(call, "grad", skeleton());
     call.Launch(ConvolveBackToNodes{forest.on_device(), window_, Upstream(call, forest),
                                     call.inputs["filters"].Flatten(2),
                                     forest.PerNode(call.Output("nodes_grad"))});
@@ -94,7 +99,7 @@ class TreeConvWeightsGrad : public Convolution {
   virtual Matrix BiasGrad(Call& call) const { return call.Output("bias_grad").Flatten(0); }
 
   void Compute(Call& call) const final {
-    const CallForest forest = ForestOf(call, "nodes");
+    const CallForest forest = ForestOf(call, "nodes", skeleton());
     call.Launch(ConvolveBackToFilters{forest.on_device(), window_,
                                       forest.PerNode(call.inputs["nodes"]), Upstream(call, forest),
                                       call.Output("filters_grad").Flatten(2), BiasGrad(call)});

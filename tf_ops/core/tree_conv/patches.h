@@ -187,17 +187,22 @@ int ConvolutionWorkers(const Multiplier<Stored, T>& multiplier, const Forest& fo
   constexpr double kShareOfBlocksUsed = 0.6, kCyclesToSort = 50;
   const double multiply_adds = kShareOfBlocksUsed * filters.rows * filters.columns;
   return multiplier.machine.runtime.Workers(
-      forest.size() * (kCyclesToSort + multiplier.gemm.Cycles(multiply_adds)));
+      forest.size() * kCyclesToSort + forest.computed() * multiplier.gemm.Cycles(multiply_adds));
+}
+
+// A run of a skeleton needs this many times more nodes to fill as many tiles.
+inline int64_t NodesPerTop(const Forest& forest) {
+  return std::clamp<int64_t>(forest.size() / std::max<int64_t>(forest.computed(), 1), 1, 16);
 }
 
 // Cuts the forest into runs of nodes for threads to take, whatever the sizes of its trees.
 // They shrink towards the end, so that the threads finish together.
-inline std::vector<const Node*> CutChunks(const Forest& forest, int workers, int64_t max_nodes) {
-  constexpr int64_t kMinNodes = 48;
+inline std::vector<const Node*> CutChunks(const Forest& forest, int workers, int64_t max_tops) {
+  const int64_t min_nodes = 48 * NodesPerTop(forest), max_nodes = max_tops * NodesPerTop(forest);
   std::vector<const Node*> cuts{forest.nodes()};
   for (int64_t left = forest.size(); left > 0;) {
     const int64_t share = workers == 1 ? left : left / (2 * workers);
-    const int64_t size = std::min(left, std::clamp(share, kMinNodes, max_nodes));
+    const int64_t size = std::min(left, std::clamp(share, min_nodes, max_nodes));
     cuts.push_back(cuts.back() + size);
     left -= size;
   }

@@ -12,17 +12,39 @@ namespace graft::cpu {
 
 inline constexpr int kTileNodes = 48;
 
-// A row of T for each node, found by the node's row or by its place in the preorder.
+// A row of T for each node, in preorder.
 template <class T>
 struct NodeRows {
-  T* operator[](const Node& node) const {
-    return data ? data + stride * (first ? &node - first : node.row) : nullptr;
-  }
+  T* operator[](const Node& node) const { return data ? data + stride * (&node - first) : nullptr; }
 
   T* data;
   int64_t stride;
-  const Node* first;  // Null to go by row.
+  const Node* first;
 };
+
+// The nodes' states, by row. Each has `blocks` blocks.
+template <class T>
+struct States {
+  T* operator[](const Node& node) const { return data + Row(node) * blocks * units; }
+
+  T* Forgotten(const Node& node) const {
+    if (!forest.shares()) return (*this)[node] + kForgotten * units;
+    return data + ForgottenBlock(forest, node, blocks) * units;
+  }
+
+  int64_t Row(const Node& node) const { return skips_padding ? &node - forest.nodes() : node.row; }
+
+  const Forest& forest;
+  T* data;
+  int64_t units;
+  int blocks;
+  bool skips_padding = false;  // Whether the rows go by the preorder instead.
+};
+
+// Whether any copy of the node has a parent.
+inline bool IsChild(const Forest& forest, const Node& node) {
+  return node.up != 0 || forest.RepeatsOf(node) > 0;
+}
 
 template <class T>
 struct Cell {
@@ -111,7 +133,7 @@ struct Cell {
 template <class T>
 class Families {
  public:
-  Families(const Cell<T>& cell, const NodeRows<T>& states, const NodeRows<T>& grads = {})
+  Families(const Cell<T>& cell, const States<T>& states, const NodeRows<T>& grads = {})
       : cell_(cell),
         states_(states),
         grads_(grads),
@@ -152,7 +174,8 @@ class Families {
       Child<T> children[kBatch];
       int count = 0;
       for (; count < kBatch && child != end; child += child->size) {
-        children[count++] = {states_[*child], grads_[*child], child->Position<T>()};
+        children[count++] = {states_[*child], states_.Forgotten(*child), grads_[*child],
+                             child->Position<T>()};
       }
       sum_batch(Family<T>{children, count, cell_.units, cell_.lstm.ordered});
       return child != end;
@@ -167,7 +190,8 @@ class Families {
   }
 
   const Cell<T>& cell_;
-  const NodeRows<T> states_, grads_;
+  const States<T> states_;
+  const NodeRows<T> grads_;
   Buffer<double> one_side_, all_sides_;
 };
 

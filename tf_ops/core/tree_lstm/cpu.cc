@@ -21,10 +21,11 @@ class Forward {
         recurrent_(cell_.MakePanels(job.of.recurrent.rows, cell_.summed_gates * units_)),
         forget_(cell_.MakePanels(job.of.ordered ? 0 : units_, units_)),
         bias_(RoundUp(job.of.kernel.columns, machine.gemm.panel_columns)),
-        passing_state_(machine.runtime, for_grad_ ? 0 : job.of.forest.size(), kInputGate * units_),
-        states_(for_grad_ ? NodeRows<T>{static_cast<T*>(job.state.data), job.state.columns, nullptr}
-                          : NodeRows<T>{passing_state_.data(), kInputGate * units_,
-                                        job.of.forest.nodes()}) {
+        passing_state_(machine.runtime, for_grad_ ? 0 : PassingBlocks(job.of.forest), units_),
+        states_(for_grad_ ? States<T>{job.of.forest, static_cast<T*>(job.state.data), units_,
+                                      kStateBlocks}
+                          : States<T>{job.of.forest, passing_state_.data(), units_, kInputGate,
+                                      !job.of.forest.shares()}) {
     if (job.of.bias.rows > 0) cell_.LoadGates(job.of.bias, 0, bias_.data());
     cell_.ForEachWeightRow(job.of.kernel, [&](int64_t row, const T* gates) {
       kernel_.SetRow(row, gates, job.of.kernel.columns);
@@ -53,6 +54,10 @@ class Forward {
     Families<T> families;
     Buffer<T> gates, hidden_sums, kept;
   };
+
+  static int64_t PassingBlocks(const Forest& forest) {
+    return forest.computed() * kInputGate + forest.size() - forest.computed();
+  }
 
   Worker MakeWorker() const {
     Runtime& runtime = cell_.machine.runtime;
@@ -124,6 +129,9 @@ class Forward {
       if (level[0].children > 0) AddChildren(own, level, gates);
       for (int i = 0; i < level.count; ++i, gates += gates_width_) Finish(own, level[i], gates);
       if (!job_.of.ordered) PrepareForgetting(level);
+      for (const Visit& visit : level) {
+        if (visit.node->up == 0) std::fill_n(states_.Forgotten(*visit.node), units_, T{0});
+      }
     }
   }
 
@@ -150,7 +158,6 @@ class Forward {
     T* const state = states_[node];
     const T* const kept = node.children > 0 ? own.kept.data() : cell_.zeros.data();
     cell_.loops.finish(gates, kept, units_, for_grad_, state);
-    if (node.up == 0) std::fill_n(state + kForgotten * units_, units_, T{0});
     const auto give = [&](StateBlock block, const Matrix& output) {
       if (output.rows == 0) return;
       cell_.machine.loops.store(state + block * units_, units_, output.dtype, output.at(node.row));
@@ -167,9 +174,14 @@ class Forward {
     for (const Visit& visit : level) {
       hidden[count] = states_[*visit.node] + kHidden * units_;
       targets[count] = states_[*visit.node] + kForgotten * units_;
-      count += visit.node->up != 0;
+      count += IsChild(job_.of.forest, *visit.node);
     }
     cell_.machine.gemm.run({hidden, 1, forget_.From(0, 0), targets, count, units_, units_, false});
+    for (const Visit& visit : level) {
+      job_.of.forest.ForEachRepeat(*visit.node, [&](const Node& repeat) {
+        std::copy_n(states_.Forgotten(*visit.node), units_, states_.Forgotten(repeat));
+      });
+    }
   }
 
   const Cell<T> cell_;
@@ -179,7 +191,7 @@ class Forward {
   const Panels<T> kernel_, recurrent_, forget_;
   std::vector<T> bias_;
   const Buffer<T> passing_state_;  // What parents need of their children, if no state is kept.
-  const NodeRows<T> states_;
+  const States<T> states_;
 };
 
 }  // namespace

@@ -21,7 +21,8 @@ template <class T>
 struct Backward {
   const Cell<T>& cell;
   const RecurBack& job;
-  NodeRows<T> states, grads;
+  States<T> states;
+  NodeRows<T> grads;
 };
 
 // One thread's way down from the roots.
@@ -38,11 +39,13 @@ class Descent {
         hidden_grad_(cell_.machine, pass.job.hidden_grad, 1),
         cells_grad_(cell_.machine, pass.job.cells_grad, 1),
         total_cell_grad_(cell_.machine.runtime, units_),
-        sums_grad_(cell_.machine.runtime, kTileNodes, cell_.sides * units_) {}
+        sums_grad_(cell_.machine.runtime, kTileNodes, cell_.sides * units_),
+        totals_(cell_.machine.runtime, units_) {}
 
   void Run(Visits chunk) const {
     while (chunk.count > 0) {
       const Visits level = chunk.TakeHighest(kTileNodes);
+      for (const Visit& visit : level) Inherit(*visit.node);
       if (!cell_.lstm.ordered) AddForgetting(level);
       for (const Visit& visit : level) Unfinish(*visit.node);
       if (level[0].children > 0) HandDown(level);
@@ -50,6 +53,29 @@ class Descent {
   }
 
  private:
+  static constexpr int kBatch = 64;
+
+  // Sums what the parents of a node's copies have left for them.
+  void Inherit(const Node& node) const {
+    if (node.up == 0) std::fill_n(grads_[node], grads_.stride, T{0});
+    const Forest& forest = cell_.lstm.forest;
+    if (forest.RepeatsOf(node) == 0) return;
+    for (const Inherited block : {kHiddenGrad, kCellGrad, kForgottenGrad}) {
+      if (block == kForgottenGrad && cell_.lstm.ordered) continue;
+      T* const sum = grads_[node] + block * units_;
+      int64_t place = forest.copies().Begin(node.row);
+      SumInBatches(sum, totals_, [&, end = forest.copies().End(node.row)] {
+        Term<T, 1> terms[kBatch];
+        int count = 0;
+        for (; count < kBatch && place != end; ++place) {
+          terms[count++] = {grads_[forest[forest.copies().nodes[place]]] + block * units_, {1}};
+        }
+        cell_.machine.loops.sum(terms, count, units_, sum, false);
+        return place != end;
+      });
+    }
+  }
+
   // The gradient of h += that of h @ R_f, taken back through R_f.
   void AddForgetting(const Visits& level) const {
     const T* forgotten[kTileNodes];
@@ -58,7 +84,7 @@ class Descent {
     for (const Visit& visit : level) {
       forgotten[count] = grads_[*visit.node] + kForgottenGrad * units_;
       targets[count] = grads_[*visit.node] + kHiddenGrad * units_;
-      count += visit.node->up != 0;
+      count += IsChild(cell_.lstm.forest, *visit.node);
     }
     cell_.machine.gemm.run(
         {forgotten, 1, recurrent_.From(kGateF * units_, 0), targets, count, units_, units_, true});
@@ -66,7 +92,6 @@ class Descent {
 
   void Unfinish(const Node& node) const {
     T* const grads = grads_[node];
-    if (node.up == 0) std::fill_n(grads, grads_.stride, T{0});
     const T* const cell_grad =
         cells_grad_.matrix().rows > 0 ? cells_grad_.Read(node.row) : cell_.zeros.data();
     cell_.loops.finish_back(states_[node], hidden_grad_.Read(node.row), cell_grad, units_, grads,
@@ -93,11 +118,13 @@ class Descent {
 
   const Cell<T>& cell_;
   const int64_t units_;
-  const NodeRows<T> states_, grads_;
+  const States<T> states_;
+  const NodeRows<T> grads_;
   const Panels<T>& recurrent_;
   Families<T> families_;
   Rows<T> hidden_grad_, cells_grad_;
   Buffer<T> total_cell_grad_, sums_grad_;
+  Buffer<double> totals_;
 };
 
 // The products for a fixed share of the nodes, so that results repeat at a given thread count.
@@ -119,9 +146,10 @@ class Products {
         outer_(cell_.machine, kTileNodes, std::max(cell_.features + 1, cell_.sides * units_)) {}
 
   // Leaves have tiles of their own, since they use fewer gates.
-  void Run(const Node* begin, const Node* end) {
+  void Run(int64_t begin, int64_t end) {
     std::vector<const Node*> tiles[2];
-    for (const Node* node = begin; node != end; ++node) {
+    for (int64_t i = begin; i != end; ++i) {
+      const Node* const node = &cell_.lstm.forest.Computed(i);
       std::vector<const Node*>& tile = tiles[node->children > 0];
       tile.push_back(node);
       if (tile.size() == kTileNodes) Flush(tile);
@@ -176,7 +204,8 @@ class Products {
 
   const Cell<T>& cell_;
   const int64_t units_;
-  const NodeRows<T> states_, grads_;
+  const States<T> states_;
+  const NodeRows<T> grads_;
   const Panels<T>& kernel_;
   T* const sums_;
   const int64_t stride_;
@@ -205,16 +234,15 @@ void MultiplyGatesGrad(const Backward<T>& pass) {
   Runtime& runtime = cell.machine.runtime;
   const Panels<T> kernel = Transposed(cell, job.nodes_grad.rows > 0 ? cell.lstm.kernel : Matrix{});
   // A share costs a copy of all weights, so it should fill a few tiles.
-  const int shares = std::clamp<int64_t>(forest.size() / (4 * kTileNodes), 1,
-                                         runtime.Workers(forest.size() * cell.NodeCycles()));
+  const int shares = std::clamp<int64_t>(forest.computed() / (4 * kTileNodes), 1,
+                                         runtime.Workers(forest.computed() * cell.NodeCycles()));
   const int64_t rows = cell.features + 1 + job.recurrent_grad.rows;
   const int64_t width = job.recurrent_grad.columns, stride = RoundUp(width, 16) | 16;
   const Buffer<T> sums(runtime, shares * rows, stride);
   runtime.ParallelFor(shares, shares, [&](int64_t share, int) {
     std::fill_n(&sums[share * rows * stride], rows * stride, T{0});
     Products<T>(pass, kernel, &sums[share * rows * stride], stride)
-        .Run(forest.nodes() + forest.size() * share / shares,
-             forest.nodes() + forest.size() * (share + 1) / shares);
+        .Run(forest.computed() * share / shares, forest.computed() * (share + 1) / shares);
   });
 
   runtime.ParallelRanges(rows, shares * width, [&](int64_t row, int64_t end) {
@@ -239,7 +267,7 @@ void Backpropagate(const Machine<T>& machine, const RecurBack& job) {
   const Buffer<T> grads(machine.runtime, forest.size() + CeilDiv(kRowSlackBytes, width), width);
   const Backward<T> pass{cell,
                          job,
-                         {static_cast<T*>(job.state.data), job.state.columns, nullptr},
+                         {forest, static_cast<T*>(job.state.data), cell.units, kStateBlocks},
                          {grads.data(), width, forest.nodes()}};
   FindGatesGrad(pass);
   MultiplyGatesGrad(pass);

@@ -1,15 +1,15 @@
-// The features' part of all gates is one product. Then each depth takes a kernel for its cells, and
-// a product that gives each node's message to its parent:
+// The features' part of all gates is one product. Then each level takes a product that gives each
+// child's message to its parent, and a kernel for its cells:
 //
 //   child-sum   h @ R                      4 U columns
 //   ordered     h @ [R_left | R_right]    10 U columns, which the parent mixes by position
 //
-// Working matrices have a row for each place in the order of Levels.
+// Working matrices have a row for each place or for each edge of the LevelPlan.
 #include <cmath>
 
 #include "tf_ops/core/cuda/long_sums.cuh"
-#include "tf_ops/core/forest/levels.h"
 #include "tf_ops/core/tree_lstm/kernels.h"
+#include "tf_ops/core/tree_lstm/level_plan.h"
 
 namespace graft::cuda {
 namespace {
@@ -25,7 +25,7 @@ __device__ T Sigmoid(T x) {
 // A matrix of T whose columns are blocks of `units`.
 template <class T>
 struct Blocks {
-  __device__ T& operator()(int64_t row, int block, int64_t unit) const {
+  __device__ T& operator()(int64_t row, int64_t block, int64_t unit) const {
     return data[(row * count + block) * units + unit];
   }
 
@@ -38,9 +38,13 @@ Blocks<T> BlocksOf(const Matrix& matrix, int64_t units) {
   return {static_cast<T*>(matrix.data), matrix.columns / units, units};
 }
 
-struct Place {
-  int64_t row, first_child;
-  int32_t children;
+using Place = LevelPlan::Place;
+
+// A LevelPlan on the device.
+struct Graph {
+  const Place* places;
+  const LevelPlan::Edge* edges;
+  const int64_t* uses;
 };
 
 // A node's children, and where their messages lie.
@@ -57,27 +61,27 @@ struct Messages {
     return !ordered ? 1 : side == 0 ? 1 - child.Position<T>() : child.Position<T>();
   }
   __device__ T& At(const Place& parent, int32_t rank, int block, int64_t unit) const {
-    return rows(parent.first_child + rank - first, block, unit);
+    return rows(parent.first_edge + rank - first, block, unit);
   }
   __device__ int sides() const { return 1 + ordered; }
 
   Blocks<T> rows;
-  int64_t first;  // The place of row 0.
+  int64_t first;  // The edge of row 0.
   bool ordered;
 };
 
 template <class T>
 struct FinishCells {
-  const Place* places;
+  Graph graph;
   int64_t first;
   Messages<T> messages;
-  Blocks<T> gates, cells, level_hidden, state;
+  Blocks<T> gates, edge_cells, edge_hidden, state;
   Array hidden_output, cells_output;
 
   __device__ void operator()(int64_t index) const {
     const Cell cell(index, gates.units, 1);
     const int64_t place = first + cell.row, unit = cell.column;
-    const Place own = places[place];
+    const Place own = graph.places[place];
     LongSums<T, kGates + 1> sums;  // The last is the ordered cell's f_right.
     for (int32_t k = 0; k < own.children; ++k, sums.EndTerm()) {
       for (int side = 0; side < messages.sides(); ++side) {
@@ -97,16 +101,18 @@ struct FinishCells {
                                                  messages.Weight(own, k, 1) * summed[kGates]
                                            : messages.At(own, k, kGateF, unit);
       const T forget = Sigmoid(gates(place, kGateF, unit) + recurrent);
-      kept[0] += forget * cells(own.first_child + k, 0, unit);
-      if (state.data) state(places[own.first_child + k].row, kForgotten, unit) = forget;
+      kept[0] += forget * edge_cells(own.first_edge + k, 0, unit);
+      if (state.data) state(0, graph.edges[own.first_edge + k].forgotten, unit) = forget;
     }
 
     const T input = Sigmoid(gates(place, kGateI, unit) + summed[kGateI]);
     const T candidate = std::tanh(gates(place, kGateC, unit) + summed[kGateC]);
     const T output = Sigmoid(gates(place, kGateO, unit) + summed[kGateO]);
     const T c = input * candidate + kept.template Result<1>()[0], h = output * std::tanh(c);
-    cells(place, 0, unit) = c;
-    level_hidden(cell.row, 0, unit) = h;
+    for (int64_t use = own.first_use; use < own.first_use + own.uses; ++use) {
+      edge_cells(graph.uses[use], 0, unit) = c;
+      edge_hidden(graph.uses[use], 0, unit) = h;
+    }
     hidden_output.Store(own.row * gates.units + unit, Pack<T, 1>{{h}});
     if (cells_output.data) cells_output.Store(own.row * gates.units + unit, Pack<T, 1>{{c}});
     if (!state.data) return;
@@ -122,7 +128,7 @@ struct FinishCells {
 // `children_hidden` their h, for the recurrent kernel's gradient.
 template <class T>
 struct UnfinishCells {
-  const Place* places;
+  Graph graph;
   int64_t first;
   Messages<T> messages;
   Blocks<T> state, inherited_hidden, inherited_cell, children_hidden, gates;
@@ -131,20 +137,26 @@ struct UnfinishCells {
   __device__ void operator()(int64_t index) const {
     const Cell cell(index, gates.units, 1);
     const int64_t place = first + cell.row, unit = cell.column;
-    const Place own = places[place];
+    const Place own = graph.places[place];
     const int64_t at = own.row * gates.units + unit;
     const T input = state(own.row, kInputGate, unit), output = state(own.row, kOutputGate, unit);
     const T candidate = state(own.row, kCandidate, unit);
     const T squashed = std::tanh(state(own.row, kCell, unit));
-    const T of_hidden = hidden_grad.Load<T, 1>(at)[0] + inherited_hidden(cell.row, 0, unit);
-    const T of_cell = (cells_grad.data ? cells_grad.Load<T, 1>(at)[0] : 0) +
-                      inherited_cell(place, 0, unit) +
+    LongSums<T, 2> from_parents;
+    for (int64_t use = own.first_use; use < own.first_use + own.uses; ++use) {
+      from_parents[0] += inherited_hidden(graph.uses[use], 0, unit);
+      from_parents[1] += inherited_cell(graph.uses[use], 0, unit);
+      from_parents.EndTerm();
+    }
+    const auto inherited = from_parents.template Result<2>();
+    const T of_hidden = hidden_grad.Load<T, 1>(at)[0] + inherited[0];
+    const T of_cell = (cells_grad.data ? cells_grad.Load<T, 1>(at)[0] : 0) + inherited[1] +
                       of_hidden * output * (1 - squashed * squashed);
 
     LongSums<T, 2> sums;  // Of the forget gates' gradients: plain, and times the position.
     for (int32_t k = 0; k < own.children; ++k, sums.EndTerm()) {
-      const int64_t child = own.first_child + k, row = places[child].row;
-      const T forget = state(row, kForgotten, unit);
+      const int64_t child = own.first_edge + k, row = graph.edges[child].row;
+      const T forget = state(0, graph.edges[child].forgotten, unit);
       const T of_forget = of_cell * forget * state(row, kCell, unit) * (1 - forget);
       inherited_cell(child, 0, unit) = of_cell * forget;
       children_hidden(child - messages.first, 0, unit) = state(row, kHidden, unit);
@@ -227,16 +239,17 @@ class Recursion {
       : gpu_(gpu),
         lstm_(lstm),
         units_(lstm.units()),
-        size_(lstm.forest.size()),
+        size_(lstm.forest.computed()),
         message_width_(lstm.recurrent.rows / units_ * lstm.recurrent.columns),
-        levels_(lstm.host_forest),
-        widest_(Widest()),
-        places_(UploadPlaces()),
+        plan_(lstm.host_forest),
+        places_(Upload(gpu, plan_.places.data(), plan_.places.size())),
+        edges_(Upload(gpu, plan_.edges.data(), plan_.edges.size())),
+        uses_(Upload(gpu, plan_.uses.data(), plan_.uses.size())),
         features_(gpu, size_, lstm.nodes.columns + 1),
         gates_(gpu, size_, lstm.kernel.columns),
-        messages_(gpu, widest_, message_width_),
-        level_hidden_(gpu, widest_, units_),
-        cells_(gpu, size_, units_) {
+        messages_(gpu, plan_.MostEdges(), message_width_),
+        edge_hidden_(gpu, edges_.size(), units_),
+        edge_cells_(gpu, edges_.size(), units_) {
     ForEach(gpu, features_.buffer.size(),
             CollectFeatures<T>{places_.data(), ArrayOf(lstm.nodes), features_.buffer.data(),
                                lstm.nodes.columns});
@@ -249,36 +262,33 @@ class Recursion {
     CopyKernel(lstm_.kernel, lstm_.bias, kernel, false);
     Copy(lstm_.recurrent, units_, recurrent.buffer.data(), message_width_, 1, false);
     gpu_.RunGemm(Gemm{features_.matrix, kernel.matrix, gates_.matrix, false, false});
-    for (int64_t level = levels_.count() - 1; level >= 0; --level) {
-      ForEach(gpu_, Width(level) * units_,
-              FinishCells<T>{places_.data(), levels_.starts[level], MessagesTo(level),
-                             Of(gates_.matrix), Of(cells_.matrix), Of(level_hidden_.matrix),
-                             Of(job.state), ArrayOf(job.hidden), ArrayOf(job.cells)});
-      if (level == 0) break;
-      gpu_.RunGemm(Gemm{level_hidden_.Top(Width(level)), recurrent.matrix,
-                        messages_.Top(Width(level)), false, false});
+    for (int64_t level = 0; level < plan_.levels(); ++level) {
+      if (const int64_t edges = plan_.Edges(level)) {
+        gpu_.RunGemm(Gemm{HiddenOf(level), recurrent.matrix, messages_.Top(edges), false, false});
+      }
+      ForEach(gpu_, plan_.Width(level) * units_,
+              FinishCells<T>{graph(), plan_.starts[level], MessagesTo(level), Of(gates_.matrix),
+                             Of(edge_cells_.matrix), Of(edge_hidden_.matrix), StateOf(job.state),
+                             ArrayOf(job.hidden), ArrayOf(job.cells)});
     }
   }
 
-  // Here `gates_`, `messages_` and `cells_` hold gradients.
+  // Here `gates_`, `messages_` and the edges' matrices hold gradients.
   void Backward(const RecurBack& job) const {
     const Scratch<T> transposed(gpu_, message_width_, units_), sums(gpu_, units_, message_width_);
-    const Scratch<T> inherited(gpu_, widest_, units_);
+    const Scratch<T> children_hidden(gpu_, plan_.MostEdges(), units_);
     Copy(lstm_.recurrent, units_, transposed.buffer.data(), 1, units_, false);
     Zero(sums.matrix);
-    Zero(inherited.Top(Width(0)));
-    Zero(cells_.Top(Width(0)));
-    for (int64_t level = 0; level < levels_.count(); ++level) {
-      ForEach(
-          gpu_, Width(level) * units_,
-          UnfinishCells<T>{places_.data(), levels_.starts[level], MessagesTo(level), Of(job.state),
-                           Of(inherited.matrix), Of(cells_.matrix), Of(level_hidden_.matrix),
-                           Of(gates_.matrix), ArrayOf(job.hidden_grad), ArrayOf(job.cells_grad)});
-      if (level + 1 == levels_.count()) break;
-      const int64_t children = Width(level + 1);
-      const Matrix messages = messages_.Top(children);
-      gpu_.RunGemm(Gemm{messages, transposed.matrix, inherited.Top(children), false, false});
-      gpu_.RunGemm(Gemm{level_hidden_.Top(children), messages, sums.matrix, true, true});
+    for (int64_t level = plan_.levels() - 1; level >= 0; --level) {
+      ForEach(gpu_, plan_.Width(level) * units_,
+              UnfinishCells<T>{graph(), plan_.starts[level], MessagesTo(level), StateOf(job.state),
+                               Of(edge_hidden_.matrix), Of(edge_cells_.matrix),
+                               Of(children_hidden.matrix), Of(gates_.matrix),
+                               ArrayOf(job.hidden_grad), ArrayOf(job.cells_grad)});
+      const Matrix messages = messages_.Top(plan_.Edges(level));
+      if (messages.rows == 0) continue;
+      gpu_.RunGemm(Gemm{messages, transposed.matrix, HiddenOf(level), false, false});
+      gpu_.RunGemm(Gemm{children_hidden.Top(messages.rows), messages, sums.matrix, true, true});
     }
     Copy(job.recurrent_grad, units_, sums.buffer.data(), message_width_, 1, true);
 
@@ -289,24 +299,6 @@ class Recursion {
   }
 
  private:
-  int64_t Widest() const {
-    int64_t widest = 0;
-    for (int64_t level = 0; level < levels_.count(); ++level)
-      widest = std::max(widest, Width(level));
-    return widest;
-  }
-
-  Buffer<Place> UploadPlaces() const {
-    std::vector<Place> places;
-    int64_t first_child = Width(0);
-    for (const int64_t index : levels_.nodes) {
-      const Node& node = lstm_.host_forest[index];
-      places.push_back({node.row, first_child, node.children});
-      first_child += node.children;
-    }
-    return Upload(gpu_, places.data(), places.size());
-  }
-
   void GiveNodesGrad(const Matrix& nodes_grad) const {
     const int64_t features = nodes_grad.columns;
     const Scratch<T> transposed(gpu_, lstm_.kernel.columns, features), rows(gpu_, size_, features);
@@ -330,20 +322,28 @@ class Recursion {
     Copy(bias, 1, working.buffer.data() + kernel.rows * kernel.columns, 0, 1, back);
   }
 
-  int64_t Width(int64_t level) const { return levels_.starts[level + 1] - levels_.starts[level]; }
+  Graph graph() const { return {places_.data(), edges_.data(), uses_.data()}; }
+  Matrix HiddenOf(int64_t level) const {
+    return {kDTypeOf<T>, edge_hidden_.matrix.at(plan_.FirstEdge(level)), plan_.Edges(level),
+            units_};
+  }
+  Blocks<T> StateOf(const Matrix& state) const {
+    return {static_cast<T*>(state.data), kStateBlocks, units_};
+  }
   Blocks<T> Of(const Matrix& matrix) const { return BlocksOf<T>(matrix, units_); }
   void Zero(const Matrix& matrix) const { gpu_.Zero(matrix.data, matrix.bytes()); }
   Messages<T> MessagesTo(int64_t level) const {
-    return {Of(messages_.matrix), levels_.starts[level + 1], lstm_.ordered};
+    return {Of(messages_.matrix), plan_.FirstEdge(level), lstm_.ordered};
   }
 
   Gpu& gpu_;
   const Lstm& lstm_;
   const int64_t units_, size_, message_width_;
-  const Levels levels_;
-  const int64_t widest_;
+  const LevelPlan plan_;
   const Buffer<Place> places_;
-  const Scratch<T> features_, gates_, messages_, level_hidden_, cells_;
+  const Buffer<LevelPlan::Edge> edges_;
+  const Buffer<int64_t> uses_;
+  const Scratch<T> features_, gates_, messages_, edge_hidden_, edge_cells_;
 };
 
 void ZeroAll(Gpu& gpu, std::initializer_list<Matrix> matrices) {

@@ -18,6 +18,14 @@ namespace graft {
 // the node's parent applies to it. Only the gradient needs the blocks from kInputGate on.
 enum StateBlock { kCell, kHidden, kForgotten, kInputGate, kCandidate, kOutputGate, kStateBlocks };
 
+// Where the forget gate that is applied to `node` lies in a state with `blocks` blocks in a row,
+// counted in blocks. Each repeat in a shared forest has its own, after all the rows.
+GRAFT_HOST_DEVICE inline int64_t ForgottenBlock(const Forest& forest, const Node& node,
+                                                int blocks) {
+  return forest.IsRepeat(node) ? forest.rows() * blocks + forest.RepeatIndex(node)
+                               : node.row * blocks + kForgotten;
+}
+
 struct Lstm {
   int64_t units() const { return kernel.columns / 4; }
 

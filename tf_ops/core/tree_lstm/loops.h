@@ -18,7 +18,8 @@ enum Inherited { kHiddenGrad = kGateI, kCellGrad = kGateC, kForgottenGrad = kGat
 
 template <class T>
 struct Child {
-  T *state, *grads;  // The second is null in the forward pass.
+  T *state, *forgotten;
+  T* grads;  // Null in the forward pass.
   T position;
 };
 
@@ -32,8 +33,8 @@ struct Family {
 
 template <class T>
 struct CellLoops {
-  // kept = sum of f[k] * c[k]. Writes f[k] to each child's state, where the child-sum cell must
-  // have left h[k] @ R_f.
+  // kept = sum of f[k] * c[k]. Writes f[k] to each child's `forgotten`, where the child-sum cell
+  // must have left h[k] @ R_f.
   void (*forget)(const Family<T>& family, const T* gates, T* kept);
   // Writes c and h to the state, and with `for_grad` the activated gates too.
   void (*finish)(const T* gates, const T* kept, int64_t units, bool for_grad, T* state);

@@ -10,7 +10,7 @@ void Forget(const Family<T>& family, const T* gates, T* kept) {
   const int64_t units = family.units;
   for (int k = 0; k < family.count; ++k) {
     const Child<T> child = family.children[k];
-    T* const forgotten = child.state + kForgotten * units;
+    T* const forgotten = child.forgotten;
     const T *const own = gates + kGateF * units, *const cell = child.state + kCell * units;
     const T* const added = family.ordered ? gates + kGateSlope * units : forgotten;
     const T weight = family.ordered ? child.position : 1;
@@ -68,7 +68,7 @@ void ForgetBack(const Family<T>& family, const T* total_cell_grad, T* sums) {
       const auto add = [=](Vector<T> term, T* sum) {
         part.Write(k ? part.Read(sum) + term : term, sum);
       };
-      const Vector<T> gate = part.Read(child.state + kForgotten * units);
+      const Vector<T> gate = part.Read(child.forgotten);
       const Vector<T> of_cell = part.Read(total_cell_grad) * gate;
       const Vector<T> of_gate = of_cell * part.Read(child.state + kCell * units) * (1 - gate);
       part.Write(of_cell, child.grads + kCellGrad * units);

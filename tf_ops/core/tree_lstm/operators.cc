@@ -17,18 +17,30 @@ class Recurrence : public TreeOperator {
   struct Sizes {
     Shape PerNode(int64_t blocks) const { return nodes + Shape{Times(blocks, units)}; }
 
+    Shape State() const {
+      if (!skeleton) return PerNode(kStateBlocks);
+      const bool known = nodes[0] != kUnknown && skeleton->ranked() && (*skeleton)[0] != kUnknown;
+      const int64_t repeats = known ? (*skeleton)[0] / kWordsPerSkeletonNode - nodes[0] : 0;
+      return {known ? nodes[0] * kStateBlocks + repeats : kUnknown, units};
+    }
+
     Shape nodes;
     int64_t features, units;
+    const Shape* skeleton;  // Of the trimmed one's words. Null unless the forest is shared.
   };
 
+  bool TakesShared() const override { return true; }
+
   Sizes CheckLstm(const Inputs& inputs) const {
-    TreeShapes shapes(Tree(inputs));
+    const TreeInput input = Tree(inputs);
+    TreeShapes shapes(input);
     const int64_t features = shapes.PerNode("nodes", inputs["nodes"], 1, 1)[0];
     const Shape kernel = ExpectShape("kernel", inputs["kernel"].shape, {features, kUnknown});
     if (kernel[1] != kUnknown && (kernel[1] % 4 != 0 || kernel[1] > kMaxElements)) {
       Reject("kernel must have shape [F, 4 * units], got ", kernel);
     }
-    const Sizes sizes{shapes.nodes(), kernel[0], kernel[1] == kUnknown ? kUnknown : kernel[1] / 4};
+    const Sizes sizes{shapes.nodes(), kernel[0], kernel[1] == kUnknown ? kUnknown : kernel[1] / 4,
+                      input.shares() ? &input.skeletons[0]->shape : nullptr};
     const Shape& recurrent = inputs["recurrent_kernel"].shape;
     if (!recurrent.Unify(RecurrentShape(sizes))) {
       Reject("recurrent_kernel must have shape ", RecurrentShape(sizes), " with variant=\"",
@@ -74,7 +86,7 @@ class TreeLstm final : public Recurrence {
   Shapes Check(const Inputs& inputs) const override {
     const Sizes sizes = CheckLstm(inputs);
     return {sizes.PerNode(1), returns_cells_ ? sizes.PerNode(1) : Shape{0},
-            keeps_state_ ? sizes.PerNode(kStateBlocks) : Shape{0}};
+            keeps_state_ ? sizes.State() : Shape{0}};
   }
 
   void Compute(Call& call) const override {
@@ -94,7 +106,7 @@ class TreeLstmGrad final : public Recurrence {
 
   Shapes Check(const Inputs& inputs) const override {
     const Sizes sizes = CheckLstm(inputs);
-    ExpectShape("state", inputs["state"].shape, sizes.PerNode(kStateBlocks));
+    ExpectShape("state", inputs["state"].shape, sizes.State());
     ExpectShape("hidden_grad", inputs["hidden_grad"].shape, sizes.PerNode(1));
     if (const Tensor* cells_grad = inputs.Optional("cells_grad")) {
       ExpectShape("cells_grad", cells_grad->shape, sizes.PerNode(1));

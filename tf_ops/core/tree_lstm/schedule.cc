@@ -10,6 +10,8 @@ namespace {
 
 // A chunk should stay in cache, unless it is so tall that its products would be thin.
 constexpr int64_t kChunkNodes = 1024, kNodesPerHeight = 32;
+// A shared forest waits after each height, so its chunks are small and the threads end together.
+constexpr int64_t kSharedChunkNodes = 96;
 
 // The nodes that no stage has taken yet. They are the top of the forest, and stay in preorder.
 class Crown {
@@ -89,7 +91,39 @@ std::vector<std::vector<int64_t>> Deal(const std::vector<Crown::Subtree>& subtre
 }  // namespace
 
 Schedule::Schedule(Runtime& runtime, const Forest& forest, double node_cycles)
-    : visits_(runtime, forest.size()) {
+    : visits_(runtime, forest.computed()) {
+  forest.shares() ? PlanHeights(runtime, forest, node_cycles)
+                  : PlanSubtrees(runtime, forest, node_cycles);
+}
+
+void Schedule::PlanHeights(Runtime& runtime, const Forest& skeleton, double node_cycles) {
+  const std::vector<int32_t> heights = HeightsOfRows(skeleton);
+  const std::vector<int64_t> starts = SortByLevel(
+      skeleton.rows(), [&](int64_t row) { return heights[row]; },
+      [&](int64_t row, int64_t place) {
+        visits_[place] = {&skeleton.Computed(row), heights[row]};
+      });
+  bool follows_thin_height = false;
+  for (size_t height = 0; height + 1 < starts.size(); ++height) {
+    Visits all{&visits_[starts[height]], starts[height + 1] - starts[height]};
+    const int workers = runtime.Workers(all.count * node_cycles);
+    // Heights that are too thin to share out join in one chunk, like a path.
+    if (workers == 1 && follows_thin_height) {
+      Stage& stage = stages_.back();
+      stage.workers = runtime.Workers((stage.chunks[0].count += all.count) * node_cycles);
+    } else {
+      const int64_t parts =
+          workers == 1 ? 1 : RoundUp(CeilDiv(all.count, kSharedChunkNodes), workers);
+      Stage& stage = stages_.emplace_back(Stage{{}, workers});
+      for (int64_t part = 0; part < parts; ++part) {
+        stage.chunks.push_back(all.Part(part, CeilDiv(all.count, parts)));
+      }
+    }
+    follows_thin_height = workers == 1;
+  }
+}
+
+void Schedule::PlanSubtrees(Runtime& runtime, const Forest& forest, double node_cycles) {
   Visit* next = visits_.data();
   for (Crown crown(forest); crown.size() > 0;) {
     const int workers = runtime.Workers(crown.size() * node_cycles);

@@ -5,6 +5,8 @@
 //
 // Trees that are small beside a thread's share all fit in the first stage. A larger tree gives its
 // lower subtrees to that stage, and what is left of it is divided again in the next.
+//
+// In a shared forest any subtree may need any other, so each height is a stage of its own.
 #pragma once
 
 #include <algorithm>
@@ -65,6 +67,9 @@ class Schedule {
   const std::vector<Stage>& stages() const { return stages_; }
 
  private:
+  void PlanSubtrees(Runtime& runtime, const Forest& forest, double node_cycles);
+  void PlanHeights(Runtime& runtime, const Forest& skeleton, double node_cycles);
+
   Buffer<Visit> visits_;
   std::vector<Stage> stages_;
 };

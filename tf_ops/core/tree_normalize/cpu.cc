@@ -101,7 +101,7 @@ class Normalizer {
   template <class Visit>
   void ForEachRow(const Matrix& grad, const Matrix& result, const Visit& visit) const {
     machine_.ParallelWith(
-        tasks_.size() - 1, machine_.runtime.Workers(job_.forest.size() * (60.0 + width_)),
+        tasks_.size() - 1, machine_.runtime.Workers(job_.forest.computed() * (60.0 + width_)),
         [&] {
           return Worker{{machine_, job_.nodes, 1}, {machine_, grad, 1}, {machine_, result, 1}};
         },

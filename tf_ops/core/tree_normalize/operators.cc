@@ -47,6 +47,8 @@ class Normalizing : public TreeOperator {
   }
 
  private:
+  bool TakesShared() const override { return !over_items_; }
+
   const bool over_items_;
   const Activation activation_;
 };

@@ -7,7 +7,7 @@ namespace graft::cpu {
 namespace {
 
 constexpr int64_t kSegmentRows = 1024;
-constexpr int kBatch = 16;
+constexpr int kBatch = 16, kRecentRows = 256;
 
 // Calls `visit(segment index, segment, rows)` in parallel.
 template <class T, class Visit>
@@ -81,17 +81,24 @@ void Spread(const Machine<T>& machine, const Forest& forest, Summation how, cons
 }
 
 template <class T>
-void Max(const Machine<T>& machine, const Forest& forest, const Matrix& nodes, const Matrix& pooled,
-         int32_t* winners) {
+void Max(const Machine<T>& machine, const MaxOfNodes& job) {
+  const Forest& forest = job.forest;
   const Segments segments(forest, kSegmentRows);
-  const Maxima<T> maxima(machine, segments, nodes.columns);
-  ForEachSegment(machine, forest, segments, nodes, [&](int64_t index, auto segment, auto& rows) {
-    for (int64_t row = segment.begin; row < segment.end; ++row) {
-      if (forest.IsReal(row))
-        maxima.Offer(index, rows.Read(row), forest.IndexOf(segment.item, row));
-    }
-  });
-  maxima.Finish(pooled, winners, 0);
+  const Maxima<T> maxima(machine, segments, job.nodes.columns);
+  ForEachSegment(machine, forest, segments, job.nodes,
+                 [&](int64_t index, auto segment, auto& rows) {
+                   // A tie stays with the earlier node, so a shared row that was just offered
+                   // cannot win again.
+                   int64_t offered[kRecentRows];
+                   std::fill_n(offered, kRecentRows, -1);
+                   for (int64_t row = segment.begin; row < segment.end; ++row) {
+                     if (!forest.IsReal(row)) continue;
+                     const int64_t stored = job.stored(forest, segment.item, row);
+                     if (std::exchange(offered[stored % kRecentRows], stored) == stored) continue;
+                     maxima.Offer(index, rows.Read(stored), forest.IndexOf(segment.item, row));
+                   }
+                 });
+  maxima.Finish(job.pooled, job.winners, 0);
 }
 
 }  // namespace
@@ -108,9 +115,7 @@ void Execute(const Cpu& cpu, const SpreadOverNodes& job) {
 }
 
 void Execute(const Cpu& cpu, const MaxOfNodes& job) {
-  WithMachineFor(cpu, job.pooled, [&](auto machine) {
-    Max(machine, job.forest, job.nodes, job.pooled, job.winners);
-  });
+  WithMachineFor(cpu, job.pooled, [&](auto machine) { Max(machine, job); });
 }
 
 void Execute(const Cpu& cpu, const CopyWinners& job) {
@@ -125,7 +130,8 @@ void Execute(const Cpu& cpu, const CopyWinners& job) {
       for (int64_t column = 0; column < pooled.columns; ++column) {
         const int64_t row = job.forest.WinnerRow(item, job.winners[item * pooled.columns + column]);
         if (row < 0) continue;
-        void *from = nodes.at(row, column), *to = pooled.at(item, column);
+        void *from = nodes.at(job.stored(job.forest, item, row), column),
+             *to = pooled.at(item, column);
         if (job.to_nodes) std::swap(from, to);
         std::memcpy(to, from, SizeOf(target.dtype));
       }

@@ -8,9 +8,11 @@ template <class T, int Lanes>
 struct ReadRow {
   Array nodes;
   int64_t width;
+  StoredRows stored;
 
-  __device__ Pack<T, Lanes> operator()(const Forest&, int64_t, int64_t row, int64_t column) const {
-    return nodes.Load<T, Lanes>(row * width + column);
+  __device__ Pack<T, Lanes> operator()(const Forest& forest, int64_t item, int64_t row,
+                                       int64_t column) const {
+    return nodes.Load<T, Lanes>(stored(forest, item, row) * width + column);
   }
 };
 
@@ -81,13 +83,14 @@ struct CopyWinner {
   Array pooled, nodes;
   int64_t width;
   bool to_nodes;
+  StoredRows stored;
 
   __device__ void operator()(int64_t index) const {
     const Cell cell(index, width, 1);
     const int64_t row = forest.FindRow(cell.row, winners[index]);
     if (row < 0) return;
     if (to_nodes) return nodes.Store(row * width + cell.column, pooled.Load<T, 1>(index));
-    pooled.Store(index, nodes.Load<T, 1>(row * width + cell.column));
+    pooled.Store(index, nodes.Load<T, 1>(stored(forest, cell.row, row) * width + cell.column));
   }
 };
 
@@ -124,8 +127,8 @@ void Execute(Gpu& gpu, const MaxOfNodes& job) {
     using T = typename decltype(format)::T;
     constexpr int kLanes = decltype(format)::kLanes;
     FindMaxima<T, kLanes>(gpu, job.forest,
-                          ReadRow<T, kLanes>{ArrayOf(job.nodes), job.nodes.columns}, job.pooled,
-                          job.winners);
+                          ReadRow<T, kLanes>{ArrayOf(job.nodes), job.nodes.columns, job.stored},
+                          job.pooled, job.winners);
   });
 }
 
@@ -133,9 +136,10 @@ void Execute(Gpu& gpu, const CopyWinners& job) {
   const Matrix& target = job.to_nodes ? job.nodes : job.pooled;
   gpu.Zero(target.data, target.bytes());
   WithArithmetic(target.dtype, [&](auto type) {
-    ForEach(gpu, job.pooled.rows * job.pooled.columns,
-            CopyWinner<decltype(type)>{job.forest, job.winners, ArrayOf(job.pooled),
-                                       ArrayOf(job.nodes), job.pooled.columns, job.to_nodes});
+    ForEach(
+        gpu, job.pooled.rows * job.pooled.columns,
+        CopyWinner<decltype(type)>{job.forest, job.winners, ArrayOf(job.pooled), ArrayOf(job.nodes),
+                                   job.pooled.columns, job.to_nodes, job.stored});
   });
 }
 

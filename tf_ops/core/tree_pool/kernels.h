@@ -23,6 +23,15 @@ struct Summation {
   Mode mode;
 };
 
+// Where the values of a forest's real row lie: in that row, unless `whole` is its shared skeleton.
+struct StoredRows {
+  GRAFT_HOST_DEVICE int64_t operator()(const Forest& forest, int64_t item, int64_t row) const {
+    return whole.shares() ? whole[forest.NodeAt(item, row)].row : row;
+  }
+
+  Forest whole;
+};
+
 struct SumNodes {
   Forest forest;
   Summation how;
@@ -40,6 +49,7 @@ struct MaxOfNodes {
   Forest forest;
   Matrix nodes, pooled;
   int32_t* winners;
+  StoredRows stored = {};
 };
 
 // Zeroes one of the two matrices, and copies to it the entries that won. On a GPU, a winner that
@@ -49,6 +59,7 @@ struct CopyWinners {
   const int32_t* winners;
   Matrix pooled, nodes;
   bool to_nodes;
+  StoredRows stored = {};  // Only for copying from the nodes.
 };
 
 GRAFT_DECLARE_KERNELS(SumNodes);

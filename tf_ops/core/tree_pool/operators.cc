@@ -4,6 +4,7 @@
 
 #include "tf_ops/core/base/registry.h"
 #include "tf_ops/core/forest/tree_operator.h"
+#include "tf_ops/core/share/all_nodes.h"
 #include "tf_ops/core/tree_pool/kernels.h"
 
 namespace graft {
@@ -27,6 +28,15 @@ class Pooling : public TreeOperator {
 
   Shape WinnersShape(const Shape& pooled) const { return max_ ? pooled : Shape{0}; }
 
+  bool TakesShared() const override { return true; }
+
+  void Sum(const Call& call, const AllNodes& items, const Matrix& nodes,
+           const Matrix& pooled) const {
+    items.shares() ? call.Launch(SumOverNodes{items.shared(), RowsOf::kSubtrees, RowsOf::kItems,
+                                              nodes, pooled, how_})
+                   : call.Launch(SumNodes{items.forest().on_device(), how_, nodes, pooled});
+  }
+
   const bool max_;
   const Summation how_;
 };
@@ -40,12 +50,13 @@ class TreePool final : public Pooling {
   }
 
   void Compute(Call& call) const override {
-    const CallForest forest = ForestOf(call, "nodes");
-    const Matrix nodes = forest.PerNode(call.inputs["nodes"]);
-    const Matrix pooled = forest.PerItem(call.Output("pooled"));
+    const AllNodes items(call, Tree(call.inputs), call.inputs["nodes"].shape);
+    const Matrix nodes = items.forest().PerNode(call.inputs["nodes"]);
+    const Matrix pooled = items.forest().PerItem(call.Output("pooled"));
     int32_t* winners = call.Output("winners").as<int32_t>();
-    max_ ? call.Launch(MaxOfNodes{forest.on_device(), nodes, pooled, winners})
-         : call.Launch(SumNodes{forest.on_device(), how_, nodes, pooled});
+    max_ ? call.Launch(
+               MaxOfNodes{items.forest().on_device(), nodes, pooled, winners, items.stored()})
+         : Sum(call, items, nodes, pooled);
   }
 };
 GRAFT_REGISTER_OPERATOR(TreePool);
@@ -60,13 +71,19 @@ class TreePoolGrad final : public Pooling {
   }
 
   void Compute(Call& call) const override {
-    const CallForest forest = ForestOf(call, "nodes");
-    const Matrix grad = forest.PerItem(call.inputs["grad"]);
-    const Matrix nodes_grad = forest.PerNode(call.Output("nodes_grad"));
+    const AllNodes items(call, Tree(call.inputs), call.inputs["nodes"].shape);
+    const Matrix grad = items.forest().PerItem(call.inputs["grad"]);
+    const Matrix nodes_grad = items.forest().PerNode(call.Output("nodes_grad"));
     const int32_t* winners = call.inputs["winners"].as<int32_t>();
-    max_
-        ? call.Launch(CopyWinners{forest.on_device(), winners, grad, nodes_grad, /*to_nodes=*/true})
-        : call.Launch(SpreadOverNodes{forest.on_device(), how_, grad, nodes_grad});
+    if (items.shares()) {
+      max_ ? call.Launch(AddToWinners{items.shared(), winners, grad, nodes_grad})
+           : call.Launch(SumOverNodes{items.shared(), RowsOf::kItems, RowsOf::kSubtrees, grad,
+                                      nodes_grad, how_});
+    } else {
+      max_ ? call.Launch(CopyWinners{items.forest().on_device(), winners, grad, nodes_grad,
+                                     /*to_nodes=*/true})
+           : call.Launch(SpreadOverNodes{items.forest().on_device(), how_, grad, nodes_grad});
+    }
   }
 };
 GRAFT_REGISTER_OPERATOR(TreePoolGrad);
@@ -81,12 +98,13 @@ class TreePoolGradGrad final : public Pooling {
   }
 
   void Compute(Call& call) const override {
-    const CallForest forest = ForestOf(call, "nodes");
-    const Matrix nodes = forest.PerNode(call.inputs["nodes"]);
-    const Matrix pooled = forest.PerItem(call.Output("pooled"));
+    const AllNodes items(call, Tree(call.inputs), call.inputs["nodes"].shape);
+    const Matrix nodes = items.forest().PerNode(call.inputs["nodes"]);
+    const Matrix pooled = items.forest().PerItem(call.Output("pooled"));
     const int32_t* winners = call.inputs["winners"].as<int32_t>();
-    max_ ? call.Launch(CopyWinners{forest.on_device(), winners, pooled, nodes, /*to_nodes=*/false})
-         : call.Launch(SumNodes{forest.on_device(), how_, nodes, pooled});
+    max_ ? call.Launch(CopyWinners{items.forest().on_device(), winners, pooled, nodes,
+                                   /*to_nodes=*/false, items.stored()})
+         : Sum(call, items, nodes, pooled);
   }
 };
 GRAFT_REGISTER_OPERATOR(TreePoolGradGrad);

@@ -4,6 +4,7 @@ import numpy as np
 import tensorflow as tf
 
 import tf_graft
+from tf_graft.ops.attention_pool import attention_pool
 from tf_graft.ops.levels import level_order
 from tf_graft.ops.tree_input import TreeInput
 from tf_graft.self_check.case import PACKED, PADDED, PARENTS, WIDTH, Case
@@ -47,6 +48,15 @@ def _by_height(tree: Any, nodes: tf.Tensor) -> tf.Tensor:
     return tf_graft.positional_encoding(nodes, positions=tf_graft.tree_positions(tree, "height"))
 
 
+def _shared(tree: Any, table: tf.Tensor, filters: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+    labels, shared = tf_graft.share(tf.zeros(PACKED[0], tf.int32), tree)
+    rows = tf_graft.tree_conv(tf.gather(table, labels), shared, filters)
+    rows = tf_graft.tree_lstm(rows, shared, kernel, kernel)
+    pooled = tf_graft.tree_pool(rows, shared) + tf_graft.tree_pool(rows, shared, "mean")
+    attended, _ = attention_pool(rows, TreeInput.of(shared), kernel[:, :2])
+    return tf.concat([pooled, attended, tf_graft.unshare(rows, shared)[0]], 0)
+
+
 def _lstm(variant: str, rows: int, gates: int) -> Case:
     return Case(
         lambda tree, x, w, r, bias: tf_graft.tree_lstm(x, tree, w, r, bias, variant),
@@ -74,5 +84,6 @@ CASES = {
     "tree_lstm, child_sum": _lstm("child_sum", 1, 4),
     "tree_lstm, ordered": _lstm("ordered", 2, 5),
     "tree_positions": Case(_by_height, [PACKED], packed=True),
+    "share, unshare": Case(_shared, [TABLE, FILTERS, (WIDTH, 4 * WIDTH)], True, compiles=False),
     "level order": Case(_by_level, [PACKED], packed=True, compiles=False),
 }

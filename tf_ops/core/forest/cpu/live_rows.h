@@ -22,11 +22,12 @@ inline bool IsZeroRow(const Matrix& matrix, int64_t row) {
   return true;
 }
 
-// Tells the nodes whose row of a gradient needs arithmetic: all, unless enough rows are zero to
-// pay for the search.
+// Tells the nodes whose row of a gradient needs arithmetic: all but the repeats, unless enough
+// rows are zero to pay for the search.
 class LiveRows {
  public:
-  LiveRows(Runtime& runtime, const Forest& forest, const Matrix& grad) : live_(runtime, grad.rows) {
+  LiveRows(Runtime& runtime, const Forest& forest, const Matrix& grad)
+      : forest_(forest), live_(runtime, grad.rows) {
     std::fill_n(live_.data(), grad.rows, true);
     if (!LooksSparse(forest, grad)) return;
     runtime.ParallelRanges(grad.rows, 20, [&](int64_t row, int64_t end) {
@@ -34,18 +35,19 @@ class LiveRows {
     });
   }
 
-  bool operator()(const Node& node) const { return live_[node.row]; }
+  bool operator()(const Node& node) const { return live_[node.row] & !forest_.IsRepeat(node); }
 
  private:
   static bool LooksSparse(const Forest& forest, const Matrix& grad) {
-    const int64_t samples = std::min<int64_t>(forest.size(), 64);
+    const int64_t samples = std::min<int64_t>(forest.computed(), 64);
     int64_t zeros = 0;
     for (int64_t i = 0; i < samples; ++i) {
-      zeros += IsZeroRow(grad, forest[forest.size() * i / samples].row);
+      zeros += IsZeroRow(grad, forest.Computed(forest.computed() * i / samples).row);
     }
     return 8 * zeros > samples;
   }
 
+  const Forest forest_;
   Buffer<bool> live_;
 };
 

@@ -10,7 +10,7 @@ namespace graft::cpu {
 
 // Zeroes the rows that belong to no node.
 inline void ZeroPadding(Runtime& runtime, const Forest& forest, const Matrix& per_node) {
-  if (forest.size() == forest.rows()) return;
+  if (forest.computed() == forest.rows()) return;
   const double padded_share = 1 - static_cast<double>(forest.size()) / forest.rows();
   const double row_cycles = 1 + padded_share * per_node.row_bytes() / 4;
   runtime.ParallelRanges(forest.rows(), row_cycles, [&](int64_t row, int64_t end) {

@@ -22,4 +22,15 @@ void Execute(const Cpu& cpu, const CheckNodes& job) {
   *job.sound = all_sound;
 }
 
+void Execute(const Cpu& cpu, const CheckSkeleton& job) {
+  std::atomic<bool> all_sound{true};
+  cpu.runtime.ParallelRanges(job.forest.size(), 15, [&](int64_t node, int64_t stop) {
+    const Forest forest = job.forest;
+    bool sound = true;
+    for (; node < stop; ++node) sound &= IsSound(forest, job.skeleton, node);
+    if (!sound) all_sound = false;
+  });
+  *job.sound = all_sound;
+}
+
 }  // namespace graft::cpu

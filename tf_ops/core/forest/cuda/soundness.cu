@@ -4,26 +4,38 @@
 namespace graft::cuda {
 namespace {
 
+__device__ bool IsSoundAt(const CheckNodes& job, int64_t node) {
+  const ItemStart* start = job.forest.starts() + job.forest.ItemOf(node);
+  return IsSound(job.forest, start[0].node, start[1].node, job.width, node);
+}
+
+__device__ bool IsSoundAt(const CheckSkeleton& job, int64_t node) {
+  return IsSound(job.forest, job.skeleton, node);
+}
+
+template <class Job>
 struct FlagDamage {
-  Forest forest;
-  int64_t width;
+  Job job;
   int32_t* damaged;  // Every thread that writes here writes the same.
 
   __device__ void operator()(int64_t node) const {
-    const ItemStart* start = forest.starts() + forest.ItemOf(node);
-    if (!IsSound(forest, start[0].node, start[1].node, width, node)) *damaged = 1;
+    if (!IsSoundAt(job, node)) *damaged = 1;
   }
 };
 
-}  // namespace
-
-void Execute(Gpu& gpu, const CheckNodes& job) {
+template <class Job>
+void CheckAll(Gpu& gpu, const Job& job) {
   const Buffer<int32_t> flag(gpu, 1);
   int32_t damaged;
   gpu.Zero(flag.data(), sizeof damaged);
-  ForEach(gpu, job.forest.size(), FlagDamage{job.forest, job.width, flag.data()});
+  ForEach(gpu, job.forest.size(), FlagDamage<Job>{job, flag.data()});
   gpu.Download(flag.data(), sizeof damaged, &damaged);
   *job.sound = !damaged;
 }
+
+}  // namespace
+
+void Execute(Gpu& gpu, const CheckNodes& job) { CheckAll(gpu, job); }
+void Execute(Gpu& gpu, const CheckSkeleton& job) { CheckAll(gpu, job); }
 
 }  // namespace graft::cuda
