@@ -19,18 +19,32 @@ namespace {
 
 constexpr double kCyclesWorthAThread = 100'000;
 constexpr int kRangesPerWorker = 8;
-constexpr auto kSpinTime = std::chrono::microseconds(200);
+constexpr auto kSpinTime = std::chrono::microseconds(300);
+
+// Returns false if that takes longer than kSpinTime.
+template <class Condition>
+bool SpinUntil(const Condition& condition) {
+  const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
+  while (!condition()) {
+    if (std::chrono::steady_clock::now() >= deadline) return false;
+    std::this_thread::yield();
+  }
+  return true;
+}
 
 // The caller waits for tasks, never for helpers, so a busy pool cannot stall or deadlock it.
 // A helper that arrives late finds no task, and touches nothing but this shared object.
 class Job {
  public:
-  Job(int64_t tasks, const Runtime::Task& task) : tasks_(tasks), task_(task), unfinished_(tasks) {
+  Job(int64_t tasks, int workers, const Runtime::Task& task)
+      : tasks_(tasks), workers_(workers), task_(task), unfinished_(tasks) {
     std::fegetenv(&float_mode_);
   }
 
   // Threads differ in whether they flush denormals; who takes a task must not show in its result.
-  void Help(int worker) {
+  void Help() {
+    const int worker = ++helpers_;
+    if (worker >= workers_) return;
     std::fenv_t own_mode;
     std::fegetenv(&own_mode);
     std::fesetenv(&float_mode_);
@@ -58,10 +72,7 @@ class Job {
 
   void Finish() {
     // The last tasks usually end sooner than a sleeping thread could be woken.
-    const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
-    while (unfinished_ > 0 && std::chrono::steady_clock::now() < deadline) {
-      std::this_thread::yield();
-    }
+    SpinUntil([&] { return unfinished_ == 0; });
     std::unique_lock lock(mutex_);
     finished_.wait(lock, [&] { return unfinished_ == 0; });
     if (error_) std::rethrow_exception(std::move(error_));
@@ -69,9 +80,11 @@ class Job {
 
  private:
   const int64_t tasks_;
+  const int workers_;
   const Runtime::Task& task_;
   std::fenv_t float_mode_;
   std::atomic<int64_t> next_{0}, unfinished_;
+  std::atomic<int> helpers_{0};
   std::mutex mutex_;
   std::condition_variable finished_;
   std::exception_ptr error_;
@@ -79,6 +92,47 @@ class Job {
 };
 
 }  // namespace
+
+// An op runs several short jobs in a row, and waking a thread can take longer than one of them.
+// So a helper waits a little for the op's next job before it goes back to its pool.
+class Runtime::Crew {
+ public:
+  // A null job sends the helpers home.
+  void Post(std::shared_ptr<Job> job) {
+    const std::lock_guard lock(mutex_);
+    job_ = std::move(job);
+    ++posted_;
+  }
+
+  // Counts one more helper as being on its way, if there are fewer than `wanted`.
+  bool Enlist(int wanted) { return members_ < wanted && ++members_; }
+
+  void Serve() {
+    for (int64_t seen = 0; AwaitPost(seen);) {
+      std::unique_lock lock(mutex_);
+      const std::shared_ptr<Job> job = job_;
+      seen = posted_;
+      lock.unlock();
+      if (!job) break;
+      job->Help();
+    }
+    --members_;
+  }
+
+ private:
+  bool AwaitPost(int64_t seen) const {
+    return SpinUntil([&] { return posted_ != seen; });
+  }
+
+  std::mutex mutex_;
+  std::shared_ptr<Job> job_;
+  std::atomic<int64_t> posted_{0};
+  std::atomic<int> members_{0};
+};
+
+void Runtime::DismissHelpers() {
+  if (crew_) crew_->Post(nullptr);
+}
 
 int Runtime::Workers(double cycles) const {
   return static_cast<int>(std::clamp<double>(cycles / kCyclesWorthAThread, 1, threads()));
@@ -89,10 +143,12 @@ void Runtime::ParallelFor(int64_t tasks, int workers, const Task& task) {
     for (int64_t index = 0; index < tasks; ++index) task(index, 0);
     return;
   }
-  const auto job = std::make_shared<Job>(tasks, task);
+  const auto job = std::make_shared<Job>(tasks, workers, task);
+  if (!crew_) crew_ = std::make_shared<Crew>();
+  crew_->Post(job);
   try {
-    for (int worker = 1; worker < workers && worker < tasks; ++worker) {
-      Schedule([job, worker] { job->Help(worker); });
+    while (crew_->Enlist(std::min<int64_t>(workers, tasks) - 1)) {
+      Schedule([crew = crew_] { crew->Serve(); });
     }
   } catch (const std::bad_alloc&) {
     // Helpers may have started, so the job must run to its end, with fewer of them.

@@ -56,6 +56,8 @@ class Runtime : public Allocator {
   using Task = std::function<void(int64_t task, int worker)>;
   using Range = std::function<void(int64_t begin, int64_t end)>;
 
+  ~Runtime() override { DismissHelpers(); }
+
   virtual int threads() const = 0;
 
   // How many threads are worth waking for a job that would take one of them about `cycles`.
@@ -70,6 +72,13 @@ class Runtime : public Allocator {
 
  protected:
   virtual void Schedule(std::function<void()> job) = 0;
+
+ private:
+  class Crew;
+
+  void DismissHelpers();
+
+  std::shared_ptr<Crew> crew_;  // From the first job that has helpers.
 };
 
 // Asks for huge pages under a large fresh buffer, whose page faults can cost more than its op.

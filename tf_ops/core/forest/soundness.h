@@ -57,23 +57,25 @@ GRAFT_HOST_DEVICE inline bool IsSound(const Forest& forest, int64_t begin, int64
          (previous_index < *index) & (*index < width);
 }
 
-// The same for a node of a skeleton, and for the row with its number. Together the checks leave
-// each node one place among its row's copies, and no subtree that contains itself.
-GRAFT_HOST_DEVICE inline bool IsSound(const Forest& forest, Skeleton skeleton, int64_t at) {
+// A skeleton's nodes need a sound shape, and pass this for themselves and for the row with their
+// number. That leaves each one place among its row's copies, and no subtree that contains itself.
+GRAFT_HOST_DEVICE inline bool HasSoundCopies(const Forest& forest, Skeleton skeleton, int64_t at) {
   const Node& node = forest[at];
   const Copies& copies = forest.copies();
   const uint64_t count = forest.size(), place = uint32_t(copies.places[at]);
+  if (at == 0 && (copies.Begin(0) != 0 || uint64_t(copies.Begin(forest.rows())) != count))
+    return false;
   if (at < forest.rows() && !(copies.Begin(at) < copies.End(at))) return false;
   if (uint64_t(node.row) >= uint64_t(forest.rows()) || place >= count) return false;
   const uint64_t begin = copies.Begin(node.row), end = copies.End(node.row);
   if (begin > place || place >= end || end > count || copies.nodes[place] != at) return false;
   const int64_t first = uint32_t(copies.nodes[begin]);
   if (first > at) return false;
-  const bool fits = skeleton == Skeleton::kWhole ? node.size == forest[first].size
-                                                 : (node.size == 1) & (node.up != 0);
-  return HasSoundShape(node, at, count) &
-         ((first == at) | (fits & (first + forest[first].size <= at))) & (copies.Begin(0) == 0) &
-         (uint64_t(copies.Begin(forest.rows())) == count);
+  const int32_t size = forest[first].size;
+  const uint32_t misfit =
+      skeleton == Skeleton::kWhole ? node.size ^ size : (node.size ^ 1) | !node.up;
+  // A mask again, since whether a node is a repeat cannot be predicted either.
+  return ((misfit | (first + size > at)) & -uint32_t(first != at)) == 0;
 }
 
 // Sets `*sound`, on the host, and waits for that. The starts must be known to be sound.

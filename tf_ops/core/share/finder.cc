@@ -92,6 +92,11 @@ class Classifier {
     return static_cast<const char*>(values.data) + row * values.columns;
   }
 
+  // With a constant size, the usual int32 label is compared without a call.
+  static bool SameBytes(const char* one, const char* other, int64_t count) {
+    return !(count == 4 ? std::memcmp(one, other, 4) : std::memcmp(one, other, count));
+  }
+
   uint64_t Hash(int64_t at, const int32_t* classes) const {
     const Node& node = forest_[at];
     uint64_t hash = node.children;
@@ -108,7 +113,7 @@ class Classifier {
     const Node &node = forest_[at], &twin = forest_[other];
     if (node.size != twin.size) return false;
     for (const Matrix& each : values_) {
-      if (std::memcmp(Bytes(each, node.row), Bytes(each, twin.row), each.columns)) return false;
+      if (!SameBytes(Bytes(each, node.row), Bytes(each, twin.row), each.columns)) return false;
     }
     // Children of one class have one size, so the two families stay in step.
     for (int64_t below = 1; below != node.size; below += forest_[at + below].size) {

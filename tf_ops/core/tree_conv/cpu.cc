@@ -1,6 +1,7 @@
 // Gathers a tile of patches into cache, and multiplies it there straight into the output's rows.
 #include "tf_ops/core/cpu/machine.h"
 #include "tf_ops/core/forest/cpu/padding.h"
+#include "tf_ops/core/tree_conv/cpu_shared.h"
 #include "tf_ops/core/tree_conv/kernels.h"
 #include "tf_ops/core/tree_conv/patches.h"
 
@@ -60,6 +61,7 @@ void ConvolveTiles(const Multiplier<Stored, T>& multiplier, const Convolve& job)
 }  // namespace
 
 void Execute(const Cpu& cpu, const Convolve& job) {
+  if (RunOnChildSums(cpu, job)) return;
   WithMultiplierFor(cpu, job.output, std::min(job.nodes.columns, job.output.columns),
                     [&](const auto& multiplier) { ConvolveTiles(multiplier, job); });
 }

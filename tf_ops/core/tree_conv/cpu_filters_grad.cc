@@ -2,6 +2,7 @@
 // Each thread sums a fixed share of the nodes, so results repeat at a given thread count.
 #include "tf_ops/core/cpu/machine.h"
 #include "tf_ops/core/forest/cpu/live_rows.h"
+#include "tf_ops/core/tree_conv/cpu_shared.h"
 #include "tf_ops/core/tree_conv/grad_rows.h"
 #include "tf_ops/core/tree_conv/patches.h"
 
@@ -95,6 +96,22 @@ class TileOperands {
   std::vector<Stored> zeros_;  // The partner of a tile's odd last node.
 };
 
+// Adds a tile's gradient rows to the bias's gradient.
+template <class Stored, class T>
+void AddRows(const Multiplier<Stored, T>& multiplier, const Stored* const* groups, int count,
+             int64_t units, T* sum) {
+  if constexpr (std::is_same_v<Stored, T>) {
+    Term<T, 1> terms[kTileGroups];
+    for (int i = 0; i < count; ++i) terms[i] = {groups[i], {1}};
+    multiplier.machine.loops.sum(terms, count, units, sum, true);
+  } else {
+    // Only a product reads paired rows. The bias is the filter of a feature that is always 1.
+    const Stored ones[] = {Stored(1), Stored(1)}, *const constant_column = ones;
+    multiplier.gemm.run(
+        {&constant_column, 0, multiplier.gemm.Plain(groups), &sum, 1, count, units, true});
+  }
+}
+
 // `sums` is the stack's gradient and then the bias's, with rows `stride` apart.
 template <class Stored, class T>
 void SumShare(const Multiplier<Stored, T>& multiplier, const ConvolveBackToFilters& job,
@@ -106,8 +123,6 @@ void SumShare(const Multiplier<Stored, T>& multiplier, const ConvolveBackToFilte
   for (size_t i = 0; i < patch_columns.size(); ++i) patch_columns[i] = operands.PatchColumn(i);
   for (size_t i = 0; i < sum_rows.size(); ++i) sum_rows[i] = sums + i * stride;
   std::fill_n(sums, sum_rows.size() * stride, T{0});
-  // The bias is the filter of a feature that is always 1.
-  const Stored ones[] = {Stored(1), Stored(1)}, *const constant_column = ones;
 
   ForEachTile<TileOperands<Stored, T>::kNodes>(
       job.window, begin, end, live, [&](const Tile& tile, const Tile& next) {
@@ -122,8 +137,8 @@ void SumShare(const Multiplier<Stored, T>& multiplier, const ConvolveBackToFilte
         multiplier.gemm.run({patch_columns.data(), operands.patch_stride(), grads,
                              &sum_rows[FirstBlock(tile.kind) * block],
                              BlockCount(tile.kind) * block, depth, units, true, &upcoming});
-        multiplier.gemm.run(
-            {&constant_column, 0, grads, &sum_rows.back(), job.bias_grad.rows, depth, units, true});
+        if (job.bias_grad.rows > 0)
+          AddRows(multiplier, operands.grads(), depth, units, sum_rows.back());
       });
 }
 
@@ -177,6 +192,7 @@ void FiltersGrad(const Multiplier<Stored, T>& multiplier, const ConvolveBackToFi
 }  // namespace
 
 void Execute(const Cpu& cpu, const ConvolveBackToFilters& job) {
+  if (RunOnChildSums(cpu, job)) return;
   WithMultiplierFor(cpu, job.bias_grad.rows ? job.bias_grad : job.filters_grad,
                     std::min(job.nodes.columns, job.filters_grad.columns),
                     [&](const auto& multiplier) { FiltersGrad(multiplier, job); });

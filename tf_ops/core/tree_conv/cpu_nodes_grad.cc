@@ -5,9 +5,10 @@
 // few earlier nodes whose windows reach into it: in preorder, those are its first node's ancestors.
 // In a shared forest, each repeat gets a row of its own, which a second pass adds to the shared
 // one.
-#include "tf_ops/core/cpu/machine.h"
+#include "tf_ops/core/cpu/row_sum.h"
 #include "tf_ops/core/forest/cpu/live_rows.h"
 #include "tf_ops/core/forest/cpu/padding.h"
+#include "tf_ops/core/tree_conv/cpu_shared.h"
 #include "tf_ops/core/tree_conv/grad_rows.h"
 #include "tf_ops/core/tree_conv/patches.h"
 
@@ -150,27 +151,19 @@ class Scatterer {
 template <class T>
 void AddRepeats(const Machine<T>& machine, const Copies& copies, const RepeatSums<T>& repeats,
                 const Matrix& nodes_grad) {
-  constexpr int kBatch = 64;
   const int64_t features = nodes_grad.columns;
   const double row_cycles = 5 + (10.0 + features / 2) * repeats.written.size() / nodes_grad.rows;
   machine.runtime.ParallelRanges(nodes_grad.rows, row_cycles, [&](int64_t row, int64_t stop) {
     const Rows<T> sums(machine, nodes_grad, 1);
-    const Buffer<double> totals(machine.runtime, features);
+    RowSum<T> sum(machine, features);
     for (; row < stop; ++row) {
       if (copies.Repeats(row) == 0) continue;
-      int64_t repeat = Copies::RepeatAt(row, copies.Begin(row) + 1);
-      const int64_t first = repeat, end = first + copies.Repeats(row);
-      sums.Read(row);
-      SumInBatches(sums.Place(row), totals, [&] {
-        const bool adds_to_first_copy = repeat == first;
-        Term<T, 1> terms[kBatch];
-        int count = 0;
-        for (; repeat != end && count < kBatch; count += repeats.written[repeat++]) {
-          terms[count] = {&repeats.rows[repeat * features], {1}};
-        }
-        machine.loops.sum(terms, count, features, sums.Place(row), adds_to_first_copy);
-        return repeat != end;
-      });
+      sum.Add(sums.Read(row));
+      for (int64_t place = copies.Begin(row) + 1; place < copies.End(row); ++place) {
+        const int64_t repeat = Copies::RepeatAt(row, place);
+        if (repeats.written[repeat]) sum.Add(&repeats.rows[repeat * features]);
+      }
+      sum.Finish(sums.Place(row));
       sums.Commit(row);
     }
   });
@@ -201,6 +194,7 @@ void NodesGrad(const Multiplier<Stored, T>& multiplier, const ConvolveBackToNode
 }  // namespace
 
 void Execute(const Cpu& cpu, const ConvolveBackToNodes& job) {
+  if (RunOnChildSums(cpu, job)) return;
   WithMultiplierFor(cpu, job.nodes_grad, std::min(job.nodes_grad.columns, job.filters.columns),
                     [&](const auto& multiplier) { NodesGrad(multiplier, job); });
 }

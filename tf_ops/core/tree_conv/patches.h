@@ -86,23 +86,26 @@ void ForEachFilterRow(const Multiplier<Stored, T>& multiplier, const Window& win
   const Machine<T>& machine = multiplier.machine;
   const int64_t units = filters.columns;
   const Weights<T> weights = OnlyChildWeights<T>(window);
-  machine.runtime.ParallelRanges(filters.rows / kSides, 4.0 * units, [&](int64_t f, int64_t end) {
-    const Rows<T> sides(machine, filters, kSides);
-    const Buffer<T> folded(machine.runtime, units);
-    const Buffer<Stored> staging(machine.runtime, multiplier.Depth(units));
-    for (; f < end; ++f) {
-      const auto read = [&](Side side) { return sides.Read(f * kSides + side, side); };
-      const Term<T, 1> terms[] = {{read(kLeft), {weights.left}},
-                                  {read(kRight), {weights.right}},
-                                  {read(kTop), {weights.top}}};
-      machine.loops.sum(terms, kSides, units, folded.data(), false);
-      multiplier.Narrow(folded.data(), units, staging.data());
-      use(f, kOnlyChildBlock, staging.data());
-      for (const Side side : {kLeft, kRight, kTop}) {
-        use(f, BlockOf(side), multiplier.Read(filters, f * kSides + side, staging.data()));
-      }
-    }
-  });
+  // Whole panels, so that threads which transpose the rows share no cache line.
+  const int64_t features = filters.rows / kSides, panel = multiplier.gemm.panel_columns;
+  machine.runtime.ParallelRanges(
+      CeilDiv(features, panel), 16.0 * panel * units, [&](int64_t first, int64_t end) {
+        const Rows<T> sides(machine, filters, kSides);
+        const Buffer<T> folded(machine.runtime, units);
+        const Buffer<Stored> staging(machine.runtime, multiplier.Depth(units));
+        for (int64_t f = first * panel; f < std::min(end * panel, features); ++f) {
+          const auto read = [&](Side side) { return sides.Read(f * kSides + side, side); };
+          const Term<T, 1> terms[] = {{read(kLeft), {weights.left}},
+                                      {read(kRight), {weights.right}},
+                                      {read(kTop), {weights.top}}};
+          machine.loops.sum(terms, kSides, units, folded.data(), false);
+          multiplier.Narrow(folded.data(), units, staging.data());
+          use(f, kOnlyChildBlock, staging.data());
+          for (const Side side : {kLeft, kRight, kTop}) {
+            use(f, BlockOf(side), multiplier.Read(filters, f * kSides + side, staging.data()));
+          }
+        }
+      });
 }
 
 // One thread's patches, as operands, a tile of them at a time.

@@ -2,6 +2,7 @@
 // else is a product with those, in which no node waits for another; so even one long chain is
 // shared out.
 #include "tf_ops/core/cpu/gemm/outer_products.h"
+#include "tf_ops/core/cpu/row_sum.h"
 #include "tf_ops/core/forest/cpu/padding.h"
 #include "tf_ops/core/tree_lstm/cell.h"
 #include "tf_ops/core/tree_lstm/schedule.h"
@@ -40,9 +41,9 @@ class Descent {
         cells_grad_(cell_.machine, pass.job.cells_grad, 1),
         total_cell_grad_(cell_.machine.runtime, units_),
         sums_grad_(cell_.machine.runtime, kTileNodes, cell_.sides * units_),
-        totals_(cell_.machine.runtime, units_) {}
+        inherited_(cell_.machine, units_) {}
 
-  void Run(Visits chunk) const {
+  void Run(Visits chunk) {
     while (chunk.count > 0) {
       const Visits level = chunk.TakeHighest(kTileNodes);
       for (const Visit& visit : level) Inherit(*visit.node);
@@ -53,26 +54,17 @@ class Descent {
   }
 
  private:
-  static constexpr int kBatch = 64;
-
   // Sums what the parents of a node's copies have left for them.
-  void Inherit(const Node& node) const {
+  void Inherit(const Node& node) {
     if (node.up == 0) std::fill_n(grads_[node], grads_.stride, T{0});
     const Forest& forest = cell_.lstm.forest;
     if (forest.RepeatsOf(node) == 0) return;
     for (const Inherited block : {kHiddenGrad, kCellGrad, kForgottenGrad}) {
       if (block == kForgottenGrad && cell_.lstm.ordered) continue;
-      T* const sum = grads_[node] + block * units_;
-      int64_t place = forest.copies().Begin(node.row);
-      SumInBatches(sum, totals_, [&, end = forest.copies().End(node.row)] {
-        Term<T, 1> terms[kBatch];
-        int count = 0;
-        for (; count < kBatch && place != end; ++place) {
-          terms[count++] = {grads_[forest[forest.copies().nodes[place]]] + block * units_, {1}};
-        }
-        cell_.machine.loops.sum(terms, count, units_, sum, false);
-        return place != end;
-      });
+      inherited_.Add(grads_[node] + block * units_);
+      forest.ForEachRepeat(
+          node, [&](const Node& repeat) { inherited_.Add(grads_[repeat] + block * units_); });
+      inherited_.Finish(grads_[node] + block * units_);
     }
   }
 
@@ -124,7 +116,7 @@ class Descent {
   Families<T> families_;
   Rows<T> hidden_grad_, cells_grad_;
   Buffer<T> total_cell_grad_, sums_grad_;
-  Buffer<double> totals_;
+  RowSum<T> inherited_;
 };
 
 // The products for a fixed share of the nodes, so that results repeat at a given thread count.
@@ -222,7 +214,7 @@ void FindGatesGrad(const Backward<T>& pass) {
   for (auto stage = schedule.stages().rbegin(); stage != schedule.stages().rend(); ++stage) {
     cell.machine.ParallelWith(
         stage->chunks.size(), stage->workers, [&] { return Descent<T>(pass, recurrent); },
-        [&](const Descent<T>& own, int64_t index) { own.Run(stage->chunks[index]); });
+        [&](Descent<T>& own, int64_t index) { own.Run(stage->chunks[index]); });
   }
 }
 

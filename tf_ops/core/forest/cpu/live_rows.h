@@ -35,6 +35,7 @@ class LiveRows {
     });
   }
 
+  bool operator[](int64_t row) const { return live_[row]; }
   bool operator()(const Node& node) const { return live_[node.row] & !forest_.IsRepeat(node); }
 
  private:

@@ -8,7 +8,7 @@ namespace graft::cpu {
 
 void Execute(const Cpu& cpu, const CheckNodes& job) {
   std::atomic<bool> all_sound{true};
-  cpu.runtime.ParallelRanges(job.forest.size(), 10, [&](int64_t node, int64_t stop) {
+  cpu.runtime.ParallelRanges(job.forest.size(), 25, [&](int64_t node, int64_t stop) {
     const Forest forest = job.forest;
     bool sound = true;
     for (int64_t item = forest.ItemOf(node); node < stop; ++item) {
@@ -24,10 +24,12 @@ void Execute(const Cpu& cpu, const CheckNodes& job) {
 
 void Execute(const Cpu& cpu, const CheckSkeleton& job) {
   std::atomic<bool> all_sound{true};
-  cpu.runtime.ParallelRanges(job.forest.size(), 15, [&](int64_t node, int64_t stop) {
+  cpu.runtime.ParallelRanges(job.forest.size(), 40, [&](int64_t node, int64_t stop) {
     const Forest forest = job.forest;
     bool sound = true;
-    for (; node < stop; ++node) sound &= IsSound(forest, job.skeleton, node);
+    // Two loops, since one would run out of registers.
+    for (int64_t at = node; at < stop; ++at) sound &= HasSoundShape(forest[at], at, forest.size());
+    for (int64_t at = node; at < stop; ++at) sound &= HasSoundCopies(forest, job.skeleton, at);
     if (!sound) all_sound = false;
   });
   *job.sound = all_sound;

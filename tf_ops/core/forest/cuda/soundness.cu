@@ -10,7 +10,8 @@ __device__ bool IsSoundAt(const CheckNodes& job, int64_t node) {
 }
 
 __device__ bool IsSoundAt(const CheckSkeleton& job, int64_t node) {
-  return IsSound(job.forest, job.skeleton, node);
+  return HasSoundShape(job.forest[node], node, job.forest.size()) &&
+         HasSoundCopies(job.forest, job.skeleton, node);
 }
 
 template <class Job>
