@@ -5,39 +5,25 @@ from pathlib import Path
 from matplotlib import pyplot
 
 PANELS = {
-    "plain model": "Training step of a Keras model",
-    "normalised model": "With normalisation and residuals",
-    "train 128->128 depth 2": "tree_conv alone, with gradients",
+    "operators": "Many repeats: kinds and operators",
+    "names": "Some repeats: with names",
+    "no repeats": "No repeats",
 }
-# Each bar shows the fastest of its contenders.
-BARS = {
-    "tf-graft": ["tf_graft"],
-    "tf-graft without Pack": ["tf_graft, padded"],
-    "stock TensorFlow": ["sparse", "segment sum", "padded gather"],
-    "stock with XLA": ["segment sum + XLA"],
-    "PyTorch": ["PyTorch CSR", "PyTorch bags", "PyTorch bags + conv2d"],
-}
+LEFT_OUT = "tf-graft without Pack"
 
 
 def draw(results: dict[str, dict[str, float]], path: Path) -> None:
-    figure, panels = pyplot.subplots(1, len(PANELS), figsize=(12, 2.3), layout="constrained")
+    figure, panels = pyplot.subplots(
+        1, len(PANELS), figsize=(11, 2.4), layout="constrained", sharey=True
+    )
+    names = [name for name in results["operators"] if name != LEFT_OUT]
+    longest = max(results[key][name] for key in PANELS for name in names)
     for panel, (key, title) in zip(panels, PANELS.items(), strict=True):
-        times = {
-            bar: min(found)
-            for bar, contenders in BARS.items()
-            if (found := [results[key][name] for name in contenders if name in results[key]])
-        }
-        names = sorted(times, key=times.__getitem__)
         colours = ["#d95f02" if name == "tf-graft" else "0.7" for name in names]
-        panel.bar_label(
-            panel.barh(names, [times[name] for name in names], color=colours), fmt=" %.1f"
-        )
-        panel.set_title(title, loc="right", fontsize=11)
-        panel.set(
-            xlabel="milliseconds",
-            xticks=[],
-            xlim=(0, 1.25 * max(times.values())),
-            ylim=(len(BARS) - 0.5, -0.5),
-        )
+        bars = panel.barh(names, [results[key][name] for name in names], color=colours)
+        panel.bar_label(bars, fmt=" %.0f")
+        panel.set_title(title, loc="left", fontsize=11)
+        panel.set(xlabel="milliseconds for a training step", xticks=[], xlim=(0, 1.15 * longest))
         panel.spines[["top", "right", "bottom"]].set_visible(False)
+    panels[0].invert_yaxis()
     figure.savefig(path, dpi=100)

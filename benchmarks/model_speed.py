@@ -4,68 +4,68 @@ from functools import partial
 
 import keras
 
-import stock_trees
-from models import DEPTH, Network, training_step
-from syntax_trees import functions
-from timing import Function, check_agreement, graph, show, time_calls, xla
+import stock_model
+from expert_rows import ExpertRows
+from models import Network, lstm_models, training_step
+from syntax_trees import Trees, functions, with_names, without_repeats
+from timing import Function, check_agreement, graph, race, show, time_calls
+
+# A contender is the fastest of its forms.
+Contenders = dict[str, dict[str, Function]]
 
 
-def stock_steps(network: Network) -> dict[str, Function]:
-    segments = network.stock_step(stock_trees.by_segments(network.trees, DEPTH))
-    sparse = network.stock_step(stock_trees.by_sparse_product(network.trees, DEPTH))
-    return {
-        "segment sum": graph(segments),
-        "segment sum + XLA": xla(segments),
-        "sparse": graph(sparse),
-    }
-
-
-def find_pytorch_steps() -> Function:
+def find_rivals() -> dict[str, Function]:
     try:
         import torch  # noqa: F401
     except (ImportError, OSError) as error:
         print(f"PyTorch is left out, since it cannot be imported: {error}")
-        return lambda network: {}
+        return {"stock TensorFlow": stock_model.steps}
     import torch_model
 
-    return torch_model.steps
+    return {"stock TensorFlow": stock_model.steps, "PyTorch": torch_model.steps}
 
 
-def compare(
-    title: str, network: Network, pytorch: dict[str, Function], rounds: int
-) -> dict[str, float]:
-    batch, stock = network.trees.padded(), stock_steps(network)
-    ours = {
-        name: partial(graph(training_step(form, network.weights)), batch)
-        for name, form in {"tf_graft": network.packed, "tf_graft, padded": network.padded}.items()
+def contenders(network: Network, rivals: dict[str, Function]) -> Contenders:
+    batch = network.trees.padded()
+    found = {
+        name: {"": partial(graph(training_step(form, network.weights)), batch)}
+        for name, form in network.forms.items()
     }
-    calls = ours | stock | pytorch
-    expected = calls["tf_graft"]()
-    for name, call in calls.items():
+    for share, suffix in (False, ""), (True, ", given the sharing"):
+        rows = ExpertRows(network.trees, share)
+        found |= {name + suffix: steps(network, rows) for name, steps in rivals.items()}
+    return found
+
+
+def compare(title: str, found: Contenders, rounds: int) -> dict[str, float]:
+    calls = {(name, form): run for name, forms in found.items() for form, run in forms.items()}
+    expected = calls["tf-graft", ""]()
+    for key, call in calls.items():
         # A near tie in the maximum may send one unit's gradient to another node.
-        check_agreement(name, call(), expected, 5e-2)
-    times = time_calls(calls | {"bare ops": graph(network.bare_step())}, rounds, spinning=pytorch)
+        check_agreement(" ".join(key), call(), expected, 5e-2)
+    times = time_calls(calls, rounds, spinning=[key for key in calls if "PyTorch" in key[0]])
+    best = {name: min(times[name, form] for form in forms) for name, forms in found.items()}
+    ratios = (f"{time / best['tf-graft']:.2f}x {name}" for name, time in list(best.items())[1:])
+    show(title, {" ".join(key).strip(): time for key, time in times.items()}, "; ".join(ratios))
+    return best
 
-    rivals = {
-        "the fastest stock": stock,
-        "PyTorch": pytorch,
-        "padded": ["tf_graft, padded"],
-        "its bare ops": ["bare ops"],
-    }
-    ratios = (
-        f"{min(map(times.__getitem__, names)) / times['tf_graft']:.2f}x {rival}"
-        for rival, names in rivals.items()
-        if names
-    )
-    show(title, times, ", ".join(ratios))
-    return times
+
+def compare_lstms(trees: Trees, rounds: int) -> None:
+    shared, packed = (graph(training_step(x, x.trainable_variables)) for x in lstm_models(trees))
+    times = race({"tf_graft": shared, "without Share": packed}, [trees.padded()], rounds, 5e-2)
+    show("operators, Tree-LSTM", times, f"{times['without Share'] / times['tf_graft']:.2f}x")
 
 
 def model(count: int = 128, rounds: int = 21) -> dict[str, dict[str, float]]:
     keras.utils.set_random_seed(0)
-    trees, pytorch_steps, results = functions(count), find_pytorch_steps(), {}
-    print(f"{trees}, padded to {trees.padded()[0].shape.as_list()}")
-    for title, normalised in ("plain model", False), ("normalised model", True):
-        network = Network(trees, normalised)
-        results[title] = compare(title, network, pytorch_steps(network), rounds)
+    operators, rivals, results = functions(count), find_rivals(), {}
+    for title, trees, normalised in [
+        ("operators", operators, False),
+        ("operators, normalised", operators, True),
+        ("names", with_names(count), False),
+        ("no repeats", without_repeats(operators), False),
+    ]:
+        print(f"{trees}, {len(ExpertRows(trees, share=True).labels):,} distinct subtrees")
+        results[title] = compare(title, contenders(Network(trees, normalised), rivals), rounds)
+    compare_lstms(operators, rounds)
     return results

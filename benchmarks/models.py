@@ -1,9 +1,8 @@
-"""The Keras models that are measured, and their equals without tf_graft's layers."""
+"""The Keras models that are measured."""
 
 import keras
 import tensorflow as tf
 
-import tf_graft
 from syntax_trees import Trees
 from tf_graft import layers
 from timing import Function
@@ -41,44 +40,34 @@ class Network:
             else (layers.TreeConv(WIDTH, DEPTH, activation="relu"), None)
             for _ in range(BLOCKS)
         ]
-        self.packed, self.padded = self._model(packs=True), self._model(packs=False)
-        self.weights = self.packed.trainable_variables
+        self.forms = {
+            "tf-graft": self._model(layers.Pack(), layers.Share()),
+            "tf-graft without Share": self._model(layers.Pack()),
+            "tf-graft without Pack": self._model(),
+        }
+        self.weights = self.forms["tf-graft"].trainable_variables
 
-    def _model(self, packs: bool) -> keras.Model:
-        inputs = batch_inputs()
-        labels, tree = layers.Pack()(inputs) if packs else inputs
+    def _model(self, *first_layers: keras.Layer) -> keras.Model:
+        inputs = labels, tree = batch_inputs()
+        for layer in first_layers:
+            labels, tree = layer([labels, tree])
         x = self.embedding(labels)
         for conv, norm in self.blocks:
             x = conv([x, tree]) if norm is None else x + norm([conv([x, tree]), tree])
         return keras.Model(inputs, layers.TreePool()([x, tree]))
 
-    def stock_step(self, convolve: Function) -> Function:
-        def forward() -> tf.Tensor:
-            x = self.embedding(self.trees.labels)
-            for conv, norm in self.blocks:
-                y = convolve(x, tf.convert_to_tensor(conv.kernel)) + conv.bias
-                if norm is None:
-                    x = tf.nn.relu(y)
-                    continue
-                mean, variance = tf.nn.moments(y, [1], keepdims=True)
-                standard = (y - mean) * tf.math.rsqrt(variance + norm.epsilon)
-                x += tf.nn.relu(standard * norm.gamma + norm.beta)
-            return tf.math.unsorted_segment_max(x, self.trees.owners, len(self.trees.sizes))
 
-        return training_step(forward, self.weights)
-
-    def bare_step(self) -> Function:
-        """Only the embedding, convolutions and pooling, on a forest that was packed beforehand."""
-        labels, forest = self.trees.packed()
-        kernels = [conv.kernel for conv, _ in self.blocks]
-
-        def forward() -> tf.Tensor:
-            x = self.embedding(labels)
-            for kernel in kernels:
-                x = tf_graft.tree_conv(x, forest, kernel, DEPTH)
-            return tf_graft.tree_pool(x, forest)
-
-        return training_step(forward, [self.embedding.embeddings, *kernels])
+def lstm_models(trees: Trees) -> list[keras.Model]:
+    """One Tree-LSTM, with `Share` and without."""
+    embedding, lstm = (
+        keras.layers.Embedding(trees.vocabulary, WIDTH),
+        layers.TreeLSTM(WIDTH, "ordered"),
+    )
+    packed = layers.Pack()(inputs := batch_inputs())
+    return [
+        keras.Model(inputs, layers.TreePool()([lstm([embedding(labels), forest]), forest]))
+        for labels, forest in (layers.Share()(packed), packed)
+    ]
 
 
 def attention_model(vocabulary: int, packs: bool) -> keras.Model:

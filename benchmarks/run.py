@@ -1,4 +1,4 @@
-"""Runs the benchmarks. With both model and conv, it also redraws docs/speed.png."""
+"""Runs the benchmarks. With the model suite, it also redraws docs/speed.png."""
 
 import ctypes
 import logging

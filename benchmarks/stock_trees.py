@@ -36,7 +36,7 @@ def by_segments(trees: Trees, depth: int) -> Function:
     return run
 
 
-def patch_matrix(trees: Trees, depth: int) -> tf.SparseTensor:
+def _patch_matrix(trees: Trees, depth: int) -> tf.SparseTensor:
     """`[3 M, M]`: times the nodes, it gives each window's left, right and top sums."""
     tops, members, weights = trees.windows(depth)
     rows = (3 * tops[:, None] + np.arange(3)).ravel()
@@ -44,7 +44,7 @@ def patch_matrix(trees: Trees, depth: int) -> tf.SparseTensor:
 
 
 def by_sparse_product(trees: Trees, depth: int) -> Function:
-    matrix = patch_matrix(trees, depth)
+    matrix = _patch_matrix(trees, depth)
     return lambda nodes, filters: _project(tf.sparse.sparse_dense_matmul(matrix, nodes), filters)
 
 

@@ -1,5 +1,8 @@
 """Real syntax trees, in each form that a contender takes."""
 
+import ast
+import random
+import sysconfig
 from pathlib import Path
 from typing import NamedTuple
 
@@ -39,9 +42,13 @@ class Trees:
     def packed(self) -> tuple[tf.Tensor, Forest]:
         return tf_graft.pack(*self.padded())
 
-    def windows(self, depth: int) -> Windows:
+    def flat_parents(self) -> np.ndarray:
+        """Counted through the whole batch, or -1."""
         starts = np.cumsum(self.sizes) - self.sizes
-        parents = np.where(self.parents < 0, -1, self.parents + starts[self.owners])
+        return np.where(self.parents < 0, -1, self.parents + starts[self.owners])
+
+    def windows(self, depth: int) -> Windows:
+        parents = self.flat_parents()
         family = np.bincount(parents + 1)
         ranks = (
             np.argsort(np.argsort(parents, kind="stable"))
@@ -72,6 +79,25 @@ def functions(count: int) -> Trees:
     data = np.load(Path(__file__).with_name("python_asts.npz"))
     sizes = np.resize(data["sizes"], count)
     return Trees(sizes, *(np.resize(data[key], sizes.sum()) for key in ("parents", "labels")))
+
+
+def with_names(count: int) -> Trees:
+    """Functions of this Python's standard library, with their names and constants as leaves."""
+    files = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))[::4]
+    nodes = (node for path in files for node in ast.walk(ast.parse(path.read_bytes())))
+    found = [n for n in nodes if isinstance(n, ast.FunctionDef) and n.end_lineno - n.lineno > 3]
+    random.Random(0).shuffle(found)
+    read = [*map(tf_graft.trees.Reader("python", "tokens"), map(ast.unparse, found))]
+    labels, parents = tf_graft.trees.batch(
+        read[:count], tf_graft.trees.vocabulary(read, min_count=2)
+    )
+    real = parents != tf_graft.PAD
+    return Trees(real.sum(1), parents[real], labels[real])
+
+
+def without_repeats(trees: Trees) -> Trees:
+    """The same shapes, with a label of its own for each node."""
+    return Trees(trees.sizes, trees.parents, np.random.default_rng(0).permutation(trees.nodes))
 
 
 def with_one_giant(small: Trees, size: int) -> Trees:

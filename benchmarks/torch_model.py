@@ -1,7 +1,4 @@
-"""A `Network`'s training step in plain PyTorch, with its weights.
-
-Like stock TensorFlow, it gets unpadded trees with their windows worked out beforehand.
-"""
+"""A `Network`'s training step in PyTorch, with its weights and a backward pass written by hand."""
 
 import warnings
 from typing import Any
@@ -11,92 +8,124 @@ import tensorflow as tf
 import torch
 from torch.nn import functional
 
-from models import DEPTH, Network
-from stock_trees import patch_matrix
+from expert_rows import ExpertRows
+from models import Network
 from timing import Function
 
 warnings.filterwarnings("ignore", "Sparse (CSR tensor support|invariant checks)")
+aten = torch.ops.aten
+
+Grads = dict[int, torch.Tensor]  # By the id of the Keras weight.
+Traced = tuple[torch.Tensor, Function]  # An output, and what takes its gradient back.
 
 
-class Linear(torch.autograd.Function):
-    """A linear map whose transpose is given. Autograd would transpose a matrix in every step."""
-
-    @staticmethod
-    def forward(context: Any, x: torch.Tensor, apply: Function, transposed: Function) -> Any:
-        context.transposed = transposed
-        return apply(x)
-
-    @staticmethod
-    def backward(context: Any, grad: torch.Tensor) -> Any:
-        return context.transposed(grad.contiguous()), None, None
-
-
-def _csr(matrix: tf.SparseTensor) -> torch.Tensor:
+def _by_bags(matrix: tf.SparseTensor) -> Function:
+    """The product with a sparse matrix, as an `embedding_bag`."""
     cells, values = (torch.tensor(each.numpy()) for each in (matrix.indices, matrix.values))
-    return torch.sparse_coo_tensor(cells.T, values, list(matrix.shape)).to_sparse_csr()
-
-
-def by_csr_product(matrix: torch.Tensor) -> Function:
-    return lambda x: matrix @ x
-
-
-def by_embedding_bag(matrix: torch.Tensor) -> Function:
-    members, starts, weights = matrix.col_indices(), matrix.crow_indices(), matrix.values()
+    csr = torch.sparse_coo_tensor(cells.T, values, list(matrix.shape)).to_sparse_csr()
+    members, starts, weights = csr.col_indices(), csr.crow_indices(), csr.values()
     return lambda x: functional.embedding_bag(
-        members,
-        x.detach(),
-        starts,
-        mode="sum",
-        per_sample_weights=weights,
-        include_last_offset=True,
+        members, x, starts, mode="sum", per_sample_weights=weights, include_last_offset=True
     )
 
 
-def by_addmm(patches: torch.Tensor, kernel: torch.Tensor, bias: torch.Tensor) -> torch.Tensor:
-    return torch.addmm(bias, patches, kernel)
+class Blas:
+    @staticmethod
+    def forward(x: torch.Tensor, kernel: torch.Tensor, bias: torch.Tensor) -> torch.Tensor:
+        return torch.addmm(bias, x, kernel)
+
+    @staticmethod
+    def backward(x: torch.Tensor, kernel: torch.Tensor, grad: torch.Tensor) -> list[torch.Tensor]:
+        return [grad @ kernel.T, x.T @ grad]
 
 
-def by_conv2d(patches: torch.Tensor, kernel: torch.Tensor, bias: torch.Tensor) -> torch.Tensor:
-    """The same product through oneDNN, which on some CPUs is faster than PyTorch's BLAS."""
-    # One row of pixels, with the channels last, is the fastest layout.
-    image = patches.view(1, 1, *patches.shape).permute(0, 3, 1, 2)
-    filters = kernel.T.contiguous().view(len(bias), 1, 1, -1).permute(0, 3, 1, 2)
-    output = functional.conv2d(image, filters, bias)
-    return output.permute(0, 2, 3, 1).reshape(len(patches), -1)
+class OneDnn:
+    """The same products as convolutions, which on some CPUs are faster than PyTorch's BLAS."""
+
+    @staticmethod
+    def forward(x: torch.Tensor, kernel: torch.Tensor, bias: torch.Tensor) -> torch.Tensor:
+        return _rows(functional.conv2d(_image(x), _filters(kernel), bias))
+
+    @staticmethod
+    def backward(x: torch.Tensor, kernel: torch.Tensor, grad: torch.Tensor) -> list[torch.Tensor]:
+        settings = None, [1, 1], [0, 0], [1, 1], False, [0, 0], 1, [True, True, False]
+        of_x, of_filters, _ = aten.convolution_backward(
+            _image(grad), _image(x), _filters(kernel), *settings
+        )
+        return [_rows(of_x), of_filters[:, :, 0, 0].T]
 
 
-def _max_pool(x: torch.Tensor, sizes: np.ndarray) -> torch.Tensor:
-    """With its gradient, this is faster than `scatter_reduce` or `segment_reduce`."""
-    rows, starts = torch.arange(len(x)), torch.tensor(np.cumsum(sizes) - sizes)
-    return functional.embedding_bag(rows, x, starts, mode="max")
+def _image(rows: torch.Tensor) -> torch.Tensor:
+    """One row of pixels, with the channels last, is the fastest layout."""
+    return rows.view(1, 1, *rows.shape).permute(0, 3, 1, 2)
 
 
-def _step(network: Network, gather: Function, project: Function) -> Function:
-    matrix = patch_matrix(network.trees, DEPTH)
-    maps = [gather(_csr(each)) for each in (matrix, tf.sparse.transpose(matrix))]
-    labels = torch.tensor(network.trees.labels).long()
-    copies = {id(each): torch.tensor(each.numpy(), requires_grad=True) for each in network.weights}
-
-    def step() -> list[torch.Tensor]:
-        x = functional.embedding(labels, copies[id(network.embedding.embeddings)])
-        for conv, norm in network.blocks:
-            kernel, bias = copies[id(conv.kernel)], copies[id(conv.bias)]
-            patches = Linear.apply(x, *maps).view(len(x), -1)
-            y = project(patches, kernel.transpose(0, 1).flatten(0, 1), bias)
-            if norm is None:
-                x = y.relu()
-                continue
-            gamma, beta = copies[id(norm.gamma)], copies[id(norm.beta)]
-            x = x + functional.layer_norm(y, gamma.shape, gamma, beta, norm.epsilon).relu_()
-        output = _max_pool(x, network.trees.sizes)
-        return [output.detach(), *torch.autograd.grad(output.sum(), list(copies.values()))]
-
-    return step
+def _rows(image: torch.Tensor) -> torch.Tensor:
+    return image.permute(0, 2, 3, 1).reshape(-1, image.shape[1])
 
 
-def steps(network: Network) -> dict[str, Function]:
-    return {
-        "PyTorch CSR": _step(network, by_csr_product, by_addmm),
-        "PyTorch bags": _step(network, by_embedding_bag, by_addmm),
-        "PyTorch bags + conv2d": _step(network, by_embedding_bag, by_conv2d),
-    }
+def _filters(kernel: torch.Tensor) -> torch.Tensor:
+    return kernel.T.contiguous().view(kernel.shape[1], 1, 1, -1).permute(0, 3, 1, 2)
+
+
+class Step:
+    def __init__(self, network: Network, rows: ExpertRows, products: type[Blas | OneDnn]) -> None:
+        self.network, self.products, self.leaves = network, products, rows.leaves
+        self.gather, self.scatter = map(_by_bags, (rows.patches, tf.sparse.transpose(rows.patches)))
+        starts = np.searchsorted(rows.items, range(len(network.trees.sizes)))
+        self.labels, *self.bags = (
+            torch.tensor(x).long() for x in (rows.labels, rows.members, starts)
+        )
+        self.weights = {id(each): torch.tensor(each.numpy()) for each in network.weights}
+
+    def __call__(self) -> list[torch.Tensor]:
+        grads, table = {}, self.network.embedding.embeddings
+        x, ways_back = self.weights[id(table)].index_select(0, self.labels), []
+        for conv, norm in self.network.blocks:
+            x, back = self._block(x, conv, norm, grads)
+            ways_back.append(back)
+        output, _, _, winners = aten._embedding_bag(x, *self.bags, False, 2)
+        grad = torch.zeros_like(x).scatter_add_(0, winners, torch.ones_like(output))
+        for back in reversed(ways_back):
+            grad = back(grad)
+        grads[id(table)] = torch.zeros(tuple(table.shape)).index_add_(0, self.labels, grad)
+        return [output, *map(grads.get, self.weights)]
+
+    def _block(self, x: torch.Tensor, conv: Any, norm: Any, grads: Grads) -> Traced:
+        y, back = self._convolve(x, conv, grads)
+        if norm is None:
+            return y.relu_(), lambda grad: back(aten.threshold_backward(grad, y, 0))
+        gamma, beta = self.weights[id(norm.gamma)], self.weights[id(norm.beta)]
+        z, mean, scale = torch.native_layer_norm(y, gamma.shape, gamma, beta, norm.epsilon)
+
+        def back_through_both(grad: torch.Tensor) -> torch.Tensor:
+            sloped = aten.threshold_backward(grad, z, 0)
+            of_y, grads[id(norm.gamma)], grads[id(norm.beta)] = aten.native_layer_norm_backward(
+                sloped, y, gamma.shape, mean, scale, gamma, beta, [True] * 3
+            )
+            return back(of_y).add_(grad)
+
+        return x + z.relu_(), back_through_both
+
+    def _convolve(self, x: torch.Tensor, conv: Any, grads: Grads) -> Traced:
+        kernel, bias = self.weights[id(conv.kernel)], self.weights[id(conv.bias)]
+        blocks = kernel.transpose(0, 1).flatten(0, 1)
+        of_leaves = x[: self.leaves], blocks[-x.shape[1] :]
+        of_others = self.gather(x).view(-1, len(blocks)), blocks
+
+        def back(grad: torch.Tensor) -> torch.Tensor:
+            to_leaves, to_top = self.products.backward(*of_leaves, grad[: self.leaves])
+            to_patches, to_blocks = self.products.backward(*of_others, grad[self.leaves :])
+            to_blocks[-x.shape[1] :] += to_top
+            grads[id(conv.kernel)] = to_blocks.unflatten(0, (3, -1)).transpose(0, 1)
+            grads[id(conv.bias)] = grad.sum(0)
+            to_x = self.scatter(to_patches.view(-1, x.shape[1]))
+            to_x[: self.leaves] += to_leaves
+            return to_x
+
+        parts = [self.products.forward(*each, bias) for each in (of_leaves, of_others)]
+        return torch.cat(parts), back
+
+
+def steps(network: Network, rows: ExpertRows) -> dict[str, Function]:
+    return {"BLAS": Step(network, rows, Blas), "oneDNN": Step(network, rows, OneDnn)}

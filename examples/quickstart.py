@@ -13,13 +13,14 @@ import keras
 import numpy as np
 
 from tf_graft import trees
-from tf_graft.layers import Pack, TreeConv, TreePool
+from tf_graft.layers import Pack, Share, TreeConv, TreePool
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--files", type=int, help="read only this many files")
 parser.add_argument("--epochs", type=int, default=6)
+parser.add_argument("--seed", type=int, default=0)
 options = parser.parse_args()
-keras.utils.set_random_seed(0)
+keras.utils.set_random_seed(options.seed)
 
 
 def read(paths: list[Path]) -> tuple[list[trees.Tree], np.ndarray]:
@@ -44,8 +45,8 @@ train = trees.to_dataset(train_trees, train_answers, vocabulary=lookup, shuffle=
 test = trees.to_dataset(test_trees, vocabulary=lookup, shuffle=False)
 
 inputs = [keras.Input((None,), dtype="int32") for _ in ("labels", "parents")]
-# From here to the pooling, a tensor has one row for each real node of the batch, and no padding.
-labels, forest = Pack()(inputs)
+# From here to the pooling there is no padding, and equal subtrees have one row between them.
+labels, forest = Share()(Pack()(inputs))
 nodes = keras.layers.Embedding(lookup.vocabulary_size(), 32)(labels)
 nodes = TreeConv(128, max_depth=3, activation="relu")([nodes, forest])
 score = keras.layers.Dense(1, activation="sigmoid")(TreePool()([nodes, forest]))

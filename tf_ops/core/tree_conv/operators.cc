@@ -96,7 +96,10 @@ class TreeConvWeightsGrad : public Convolution {
   }
 
  private:
-  virtual Matrix BiasGrad(Call& call) const { return call.Output("bias_grad").Flatten(0); }
+  virtual Matrix BiasGrad(Call& call) const {
+    const Matrix bias_grad = call.Output("bias_grad").Flatten(0);
+    return call.Wanted("bias_grad") ? bias_grad : Matrix{};
+  }
 
   void Compute(Call& call) const final {
     const CallForest forest = ForestOf(call, "nodes", skeleton());
