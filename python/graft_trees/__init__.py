@@ -8,17 +8,20 @@ from graft_trees.corpus.corpus import read_corpus, write_corpus
 from graft_trees.drawing import draw, importance
 from graft_trees.parents import PAD, ROOT
 from graft_trees.readers.brackets import from_brackets, read_brackets
+from graft_trees.readers.conllu import read_conllu
 from graft_trees.readers.grammars import from_tree_sitter
 from graft_trees.readers.nested import from_nested
 from graft_trees.readers.plans import from_explain
 from graft_trees.readers.python_source import from_python
 from graft_trees.readers.reader import Reader
 from graft_trees.readers.sentiment import read_sentiment
+from graft_trees.readers.source import Function
 from graft_trees.tree import Tree
 
 __all__ = [
     "PAD",
     "ROOT",
+    "Function",
     "Reader",
     "Tree",
     "batch",
@@ -30,6 +33,7 @@ __all__ = [
     "from_tree_sitter",
     "importance",
     "read_brackets",
+    "read_conllu",
     "read_corpus",
     "read_sentiment",
     "write_corpus",

@@ -37,7 +37,7 @@ def check_parents(parents: NDArray[Any], count: int) -> NDArray[np.int32]:
             ancestors = ancestors[ancestors]
         if ancestors.max() != ROOT:
             raise ValueError(f"Node {ancestors.max()} is its own ancestor (a cycle)")
-    return _read_only(parents)
+    return read_only(parents)
 
 
 def check_features(features: ArrayLike, labels: tuple[str, ...]) -> NDArray[np.float32]:
@@ -48,7 +48,7 @@ def check_features(features: ArrayLike, labels: tuple[str, ...]) -> NDArray[np.f
     rows = to_float32(features, describe)
     if rows.ndim != 2 or len(rows) != len(labels):
         raise ValueError(f"features must have shape [{len(labels)}, F], got {rows.shape}")
-    return _read_only(rows)
+    return read_only(rows)
 
 
 def check_spans(given: ArrayLike, count: int) -> NDArray[np.int32]:
@@ -60,7 +60,7 @@ def check_spans(given: ArrayLike, count: int) -> NDArray[np.int32]:
     if count and not 0 <= spans.min() <= spans.max() < 2**31:
         node = ((spans < 0) | (spans >= 2**31)).any(1).argmax()
         raise ValueError(f"Node {node} has the span {spans[node]}; expected 0..{2**31 - 1}")
-    return _read_only(spans.astype(np.int32))
+    return read_only(spans.astype(np.int32))
 
 
 def check_named(
@@ -92,19 +92,19 @@ def _attribute(given: Any, count: int) -> Any:
     if len(values) != count:
         raise ValueError(f"it must have a value for each of {count} nodes, got {len(values)}")
     if not is_numeric and not count:
-        return _read_only(np.empty(0, np.int32))  # These serve as ids and as numbers.
+        return read_only(np.empty(0, np.int32))  # These serve as ids and as numbers.
     if not is_numeric and any(issubclass(kind, str | bytes) for kind in set(map(type, values))):
         return check_labels(values, "all its values or none")
     numbers = to_numbers(values, "node {}".format)
     if numbers.ndim > 2:
         raise ValueError(f"its numbers must have shape [N] or [N, F], got {numbers.shape}")
-    return _read_only(numbers)
+    return read_only(numbers)
 
 
 def _link(given: Any, count: int) -> NDArray[np.int32]:
     return check_parents(np.asarray(given), count)
 
 
-def _read_only(array: NDArray[Any]) -> NDArray[Any]:
+def read_only(array: NDArray[Any]) -> NDArray[Any]:
     array.flags.writeable = False
     return array

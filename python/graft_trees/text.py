@@ -21,7 +21,8 @@ def decode(text: str | bytes, encoding: str | None = None, errors: str = "strict
             raise UnicodeDecodeError(
                 error.encoding, error.object, error.start, error.end, reason
             ) from None
-    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    text = text.removeprefix("\ufeff")
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 def line_and_column(text: str, offset: int) -> tuple[int, int]:

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from graft_trees import field_checks, schema
 from graft_trees.checks import check_integer
+from graft_trees.numbers import int32_array
 from graft_trees.parents import ROOT
 from graft_trees.schema import Field
 
@@ -227,6 +228,29 @@ class Tree:
             attributes={name: rows(values) for name, values in self._attributes.items()},
             links={name: moved[link[kept]] for name, link in self._links.items()},
         )
+
+
+def trusted_tree(
+    labels: Iterable[str],
+    parents: ArrayLike,
+    features: ArrayLike | None = None,
+    spans: ArrayLike | None = None,
+    attributes: Mapping[str, Iterable[str]] = _NOTHING,
+    links: Mapping[str, ArrayLike] = _NOTHING,
+) -> Tree:
+    """For the readers, whose trees are right by construction. Checking would double their time."""
+
+    def frozen(values: Any, convert: Any = int32_array) -> Any:
+        return None if values is None else field_checks.read_only(convert(values))
+
+    tree = Tree.__new__(Tree)
+    tree._labels, tree._parents, tree._fields = tuple(labels), frozen(parents), None
+    tree._features, tree._spans = frozen(features, np.float32), frozen(spans)
+    tree._attributes = tree._links = _NOTHING
+    if attributes or links:
+        tree._attributes = MappingProxyType({key: tuple(each) for key, each in attributes.items()})
+        tree._links = MappingProxyType({key: frozen(each) for key, each in links.items()})
+    return tree
 
 
 def values_of(trees: Iterable[Tree], field: Field) -> list[Any]:

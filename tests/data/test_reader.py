@@ -89,7 +89,7 @@ def test_keras_saves_a_reader():
     ("arguments", "error", "message"),
     [
         (("c", "all"), ValueError, "detail must be one of"),
-        (("no_such",), ImportError, "pip install tree-sitter-no-such"),
+        (("no_such",), ImportError, "no reader for 'no_such'"),
         (("c.binding",), ValueError, "must name a grammar"),
         ((tree_sitter_c,), TypeError, "language must be a name"),
     ],

@@ -4,6 +4,7 @@ import pytest
 import tree_sitter
 import tree_sitter_c
 
+from graft_trees.readers.grammar_packages import load_language
 from support.paths import TESTS
 from tf_graft import trees
 
@@ -88,7 +89,9 @@ def test_columns_count_characters(word):
 
 def test_a_missing_token_that_the_grammar_hides_is_placed():
     with pytest.raises(ValueError, match="line 3, column 15: missing 'preproc_include_token2'"):
-        trees.from_tree_sitter('int a;\n\n#include "é.h"', "c")
+        trees.from_tree_sitter(
+            tree_sitter.Parser(load_language("c")).parse('int a;\n\n#include "é.h"'.encode())
+        )
 
 
 @pytest.mark.parametrize(

@@ -2,97 +2,116 @@
 
 import re
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pcpp
 import tree_sitter
 from numpy.typing import NDArray
 from pycparser import CParser, c_ast
 
-from graft_trees.readers.grammars import load_language
-from graft_trees.readers.nested import preorder
-from graft_trees.readers.source import name_parts, with_leaves
+from graft_trees.parents import ROOT
+from graft_trees.readers.c_preprocessor import preprocess
+from graft_trees.readers.grammar_errors import first_error
+from graft_trees.readers.grammar_packages import load_language
+from graft_trees.readers.source import Function
+from graft_trees.readers.words import MASKED_NAME, masked, name_parts
 from graft_trees.text import decode
-from graft_trees.tree import Tree
+from graft_trees.tree import Tree, trusted_tree
 
 _C = load_language("c")
 _NAMES = tree_sitter.Query(
     _C, "(_ type: [(type_identifier) (primitive_type)] @type) (_ declarator: (identifier) @value)"
 )
 _KEYWORDS = {"char", "double", "float", "int", "void", "_Bool"}
-_CONTINUATION = re.compile(r"\\[ \t]*\n")
-_CONTINUED = re.compile(rf"^(?:.*{_CONTINUATION.pattern})+.*", re.MULTILINE)
 _PLACE = re.compile(r"^[^:]*:(\d+)(?::\d+)?: ")
+# What the standard headers, or the compiler, would define.
+_USUAL_MACROS = {
+    "va_arg": "(list, type) va_arg(list, sizeof(type))",
+    "__attribute__": "(attributes)",
+    "__declspec": "(attributes)",
+    "__extension__": "",
+    "__inline": " inline",
+    "__inline__": " inline",
+    "__restrict": " restrict",
+    "__restrict__": " restrict",
+}
+_FORMAT_MACRO = re.compile(r"\b(?:PRI|SCN)([diouxX])(?:LEAST|FAST)?(?:\d+|MAX|PTR)\b")
 
 
-def read_in_detail(source: str | bytes, detail: str, encoding: str | None) -> Tree:
+def read(source: str | bytes, detail: str, encoding: str | None, mask_names: bool) -> Tree:
     """What `Reader` gives."""
-    label = _kind if detail == "kinds" else _describe
-    root = _parse(_preprocess(decode(source, encoding)))
-    nodes, parents = zip(*preorder(root, iter, label), strict=True)
-    labels = [sys.intern(label(node)) for node in nodes]
-    tree = Tree(labels, parents, spans=_spans(nodes, parents))
-    return with_leaves(tree, map(_words, nodes)) if detail == "tokens" else tree
+    return _tree(_parse_source(decode(source, encoding)), detail, mask_names)
 
 
-class _Preprocessor(pcpp.Preprocessor):
-    directive_line = 0
-
-    def on_directive_handle(self, directive: Any, *rest: Any) -> Any:
-        self.directive_line = directive.lineno
-        if directive.value in ("include", "pragma"):
-            raise pcpp.OutputDirective(pcpp.Action.IgnoreAndRemove)
-        return super().on_directive_handle(directive, *rest)
-
-    def on_directive_unknown(self, *_: Any) -> bool:
-        return True
-
-    def on_error(self, file: str, line: int, message: str) -> None:
-        raise ValueError(f"line {line or self.directive_line}: {message.strip()}")
+def functions(
+    source: str | bytes, detail: str, encoding: str | None, mask_names: bool
+) -> list[Function]:
+    return [
+        Function(node.decl.name, _tree(c_ast.FileAST([node]), detail, mask_names), None)
+        for node in _parse_source(decode(source, encoding)).ext
+        if isinstance(node, c_ast.FuncDef)
+    ]
 
 
-def _preprocess(text: str) -> str:
-    """Every token stays on its line."""
-    # pcpp would end a `//` comment at a continued line.
-    joined = _CONTINUED.sub(
-        lambda lines: _CONTINUATION.sub("", lines[0]) + "\n" * lines[0].count("\n"), text
-    )
-    preprocessor = _Preprocessor()
-    preprocessor.parse(joined)
+def _tree(root: c_ast.FileAST, detail: str, mask_names: bool) -> Tree:
+    labels: list[str] = []
+    parents: list[int] = []
+    lines: list[int] = []
+    leaves: list[int] = []
+    pending: list[tuple[Any, int, str | None]] = [(root, ROOT, None)]
+    while pending:
+        node, parent, hidden = pending.pop()
+        if mask_names and isinstance(node, c_ast.FuncDef):
+            hidden = node.decl.name
+        index = len(labels)
+        labels.append(type(node).__name__ if detail == "kinds" else _describe(node, hidden))
+        parents.append(parent)
+        lines.append(node.coord.line if node.coord else 0)
+        for word in _words(node, hidden) if detail == "tokens" else ():
+            leaves.append(len(labels))
+            labels.append(word)
+            parents.append(index)
+            lines.append(0)
+        pending += [(child, index, hidden) for child in [*node][::-1]]
+    spans = _spans(lines, parents)
+    spans[leaves] = spans[[parents[leaf] for leaf in leaves]]
+    return trusted_tree(map(sys.intern, labels), parents, spans=spans)
+
+
+def _parse_source(text: str) -> c_ast.FileAST:
     try:
-        tokens = list(iter(preprocessor.token, None))
-    except IndexError:
-        raise ValueError(f"line {preprocessor.directive_line}: incomplete directive") from None
-    pieces: list[str] = []
-    macros: list[str] = []
-    line = 1
-    for token in tokens:
-        # With N defined as -1, `-N` must not become `--1`.
-        if macros != (macros := getattr(token, "expanded_from", [])) or token.value.isspace():
-            pieces.append(" ")
-        if not token.value.isspace():
-            pieces += "\n" * (token.lineno - line), token.value
-            line = max(line, token.lineno)
-    return "".join(pieces)
+        return _parse(preprocess(text))
+    except ValueError:
+        # Only now, so that a program which parses without them keeps its tree.
+        macros = [name + rest for name, rest in _USUAL_MACROS.items() if name in text]
+        macros += [f'{each[0]} "{each[1]}"' for each in _FORMAT_MACRO.finditer(text)]
+        if not macros:
+            raise
+    return _parse(preprocess(text, macros))
 
 
 def _parse(code: str) -> c_ast.FileAST:
-    typedefs = [f"typedef int {name};" for name in _type_names(code)]
+    outline = tree_sitter.Parser(_C).parse(code.encode(errors="replace")).root_node
+    typedefs = [f"typedef int {name};" for name in _type_names(outline)]
     try:
         root = CParser().parse("".join([*typedefs, code]))
     except RecursionError:
         raise ValueError("source nests too deeply for pycparser") from None
     except Exception as error:  # On some programs, pycparser fails with more than ParseError.
         problem = str(error).replace(": before: ", ": syntax error before ")
-        raise ValueError(_PLACE.sub(r"line \1: ", problem).lstrip(": ")) from error
+        problem = _PLACE.sub(r"line \1: ", problem).lstrip(": ")
+        # Some of pycparser's errors have no place. tree-sitter usually finds the same error.
+        if not problem.startswith("line ") and outline.has_error:
+            line = code.encode(errors="replace").count(b"\n", 0, first_error(outline)[0]) + 1
+            problem = f"line {line}: {problem}"
+        raise ValueError(problem) from error
     del root.ext[: len(typedefs)]
     return root
 
 
-def _type_names(code: str) -> list[str]:
+def _type_names(root: Any) -> list[str]:
     """`FILE *p;` is a product unless `FILE` is known as a type. tree-sitter tells from its use."""
-    root = tree_sitter.Parser(_C).parse(code.encode(errors="replace")).root_node
     found = tree_sitter.QueryCursor(_NAMES).captures(root)
     types, values = (
         {(node.text or b"").decode() for node in found.get(kind, [])} for kind in ("type", "value")
@@ -100,11 +119,7 @@ def _type_names(code: str) -> list[str]:
     return sorted(types - values - _KEYWORDS - {""})
 
 
-def _kind(node: Any) -> str:
-    return type(node).__name__
-
-
-def _describe(node: Any) -> str:
+def _describe(node: Any, hidden: str | None) -> str:
     """The node's kind; then its operator, constant, type or callee. Never a variable's name."""
     match node:
         case c_ast.BinaryOp() | c_ast.UnaryOp() | c_ast.Assignment():
@@ -117,22 +132,22 @@ def _describe(node: Any) -> str:
             detail = node.name.name
         case _:
             detail = ""
-    return f"{_kind(node)} {detail}".strip()
+    return f"{type(node).__name__} {masked(detail, [hidden]) if hidden else detail}".strip()
 
 
-def _words(node: Any) -> list[str]:
+def _words(node: Any, hidden: str | None) -> Sequence[str]:
     if isinstance(node, c_ast.Constant):
-        return [node.value]
-    name = getattr(node, "name", None)
-    return name_parts(name) if isinstance(name, str) else []
+        return [masked(node.value, [hidden]) if hidden else node.value]
+    if not isinstance(name := getattr(node, "name", None), str):
+        return []
+    return [MASKED_NAME] if name == hidden else name_parts(name)
 
 
-def _spans(nodes: tuple[Any, ...], parents: tuple[int, ...]) -> NDArray[np.int32]:
+def _spans(lines: list[int], parents: list[int]) -> NDArray[np.int32]:
     """pycparser gives the line of one token of a node, so only first lines are known."""
-    lines = [node.coord.line if node.coord else 0 for node in nodes]
-    for node in range(len(nodes) - 1, 0, -1):
+    for node in range(len(lines) - 1, 0, -1):
         if lines[node] and not 0 < lines[parents[node]] <= lines[node]:
             lines[parents[node]] = lines[node]
-    spans = np.zeros((len(nodes), 4), np.int32)
+    spans = np.zeros((len(lines), 4), np.int32)
     spans[:, 0] = lines
     return spans

@@ -3,7 +3,7 @@
 import sys
 from collections import UserString
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from numpy.typing import ArrayLike
 
@@ -15,11 +15,20 @@ Node = TypeVar("Node")
 _TEXT = (str, bytes, bytearray, UserString)
 
 
+class _Key(NamedTuple):
+    """Stands between a mapping and one of its values."""
+
+    key: Any
+    value: Any
+
+
 def _contents(node: Any) -> Iterable[Any] | None:
     if isinstance(node, _TEXT):
         return None
+    if isinstance(node, _Key):
+        return [node.value]
     try:
-        return iter(node.values() if isinstance(node, Mapping) else node)
+        return map(_Key._make, node.items()) if isinstance(node, Mapping) else iter(node)
     except TypeError:
         return None
 
@@ -34,9 +43,9 @@ def from_nested(
 
     Args:
         root: The top object. One that is reached twice is read twice; a cycle is an error.
-        children: Gives an object's children in order, or `None`. By default they are a dict's
-            values, or what iterating gives, which suits lists and pycparser's nodes. A string is
-            never split into characters.
+        children: Gives an object's children in order, or `None`. By default they are what
+            iterating gives, which suits lists and pycparser's nodes, and a mapping has a node for
+            each key, labelled with that key, above its value. A string is never split.
         label: Gives an object's label, which goes through `str`. By default its class's name.
         features: Gives an object's F numbers, if the tree should have features.
 
@@ -58,7 +67,9 @@ def from_nested(
     parents: list[int] = []
     rows: list[Any] = []
     for node, parent in preorder(root, below, label):
-        labels.append(sys.intern(str(label(node))))
+        is_key = isinstance(node, _Key)
+        node = node.key if is_key else node
+        labels.append(sys.intern(str(node if is_key else label(node))))
         parents.append(parent)
         if features:
             rows.append(features(node))

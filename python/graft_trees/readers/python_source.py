@@ -6,18 +6,14 @@ import sys
 import tokenize
 from collections.abc import Callable
 
-import numpy as np
-from numpy.typing import NDArray
-
 from graft_trees.readers.nested import preorder
-from graft_trees.readers.source import NOT_TEXT, describe_stray, name_parts, with_leaves
-from graft_trees.readers.spans import in_characters
+from graft_trees.readers.python_nodes import FUNCTIONS, tree_of
+from graft_trees.readers.source import NOT_TEXT, Function, describe_stray
+from graft_trees.readers.spans import Columns
 from graft_trees.text import decode, line_and_column
 from graft_trees.tree import Tree
 
 _INDENTED = re.compile(r"(?:[ \t\f]*(?:#.*)?\n)*[ \t]+[^\s#]")
-_NAME_FIELDS = ("id", "attr", "arg", "module", "name", "asname", "names", "kwd_attrs", "rest")
-_NOWHERE = (0, 0, 0, 0)
 
 
 class NotTextError(SyntaxError, ValueError):
@@ -48,38 +44,37 @@ def from_python(
     >>> graft_trees.from_python("-x")
     <Tree of 6 nodes: 'Module', 'Expr', 'UnaryOp', 'USub', 'Name', 'Load'>
     """
-    return _read(source, label, encoding)[0]
-
-
-def read_in_detail(source: str | bytes, detail: str, encoding: str | None) -> Tree:
-    """What `Reader` gives. Python's operators are nodes, so even its kinds tell them apart."""
-    tree, nodes = _read(source, lambda node: type(node).__name__, encoding)
-    return with_leaves(tree, map(_words, nodes)) if detail == "tokens" else tree
-
-
-def _words(node: ast.AST) -> list[str]:
-    if isinstance(node, ast.Constant | ast.MatchSingleton):
-        # Python refuses to write a very long integer in decimal.
-        is_long = isinstance(node.value, int) and node.value.bit_length() > 1024
-        return [hex(node.value) if is_long else repr(node.value)]  # type: ignore[arg-type]
-    fields = (getattr(node, field) for field in node._fields if field in _NAME_FIELDS)
-    names = (name for value in fields for name in (value if isinstance(value, list) else [value]))
-    return [part for name in names if isinstance(name, str) for part in name_parts(name)]
-
-
-def _read(
-    source: str | bytes | ast.AST, label: Callable[[ast.AST], object], encoding: str | None
-) -> tuple[Tree, tuple[ast.AST, ...]]:
-    if isinstance(source, ast.AST):
-        text, root = None, source
-    elif isinstance(source, str | bytes):
-        text = _decode(source, encoding)
-        root = _parse(text)
-    else:
+    if not isinstance(source, str | bytes | ast.AST):
         raise TypeError(f"source must be text, bytes or an ast node, got {type(source).__name__}")
+    text = "" if isinstance(source, ast.AST) else _decode(source, encoding)
+    root = source if isinstance(source, ast.AST) else _parse(text)
     nodes, parents = zip(*preorder(root, ast.iter_child_nodes, label), strict=True)
-    labels = [sys.intern(str(label(node))) for node in nodes]
-    return Tree(labels, parents, spans=_spans(nodes, text)), nodes
+    spans = Columns(text).spans([number for node in nodes for number in _place(node)])
+    if root is source:
+        spans[:, 1::2] = 0
+    return Tree([sys.intern(str(label(node))) for node in nodes], parents, spans=spans)
+
+
+def read(source: str | bytes, detail: str, encoding: str | None, mask_names: bool) -> Tree:
+    """What `Reader` gives."""
+    text = _decode(source, encoding)
+    return tree_of(_parse(text), Columns(text), detail, mask_names)
+
+
+def functions(
+    source: str | bytes, detail: str, encoding: str | None, mask_names: bool
+) -> list[Function]:
+    text = _decode(source, encoding)
+    found = [node for node in ast.walk(_parse(text)) if isinstance(node, FUNCTIONS)]
+    columns = Columns(text)
+    return [
+        Function(
+            node.name,
+            tree_of(ast.Module([node], []), columns, detail, mask_names),
+            ast.get_docstring(node),
+        )
+        for node in sorted(found, key=lambda node: (node.lineno, node.col_offset))
+    ]
 
 
 def _decode(source: str | bytes, encoding: str | None) -> str:
@@ -87,6 +82,8 @@ def _decode(source: str | bytes, encoding: str | None) -> str:
         encoding = encoding or _declared_encoding(source)
     try:
         text = decode(source, encoding)
+    except LookupError:  # A coding comment can name a codec that gives no text, such as base64.
+        raise _not_text("", 0, f"{encoding!r} is not an encoding of text") from None
     except UnicodeDecodeError as error:
         before = decode(error.object[: error.start], encoding, "replace")
         raise _not_text(before, len(before), str(error)) from None
@@ -129,21 +126,10 @@ def _parse_indented(text: str) -> ast.AST:
     return ast.increment_lineno(ast.Module(block.body, []), -1)
 
 
-def _spans(nodes: tuple[ast.AST, ...], text: str | None) -> NDArray[np.int64]:
-    spans = np.array([_span_in_bytes(node) for node in nodes])
-    lines, columns = spans[:, ::2], spans[:, 1::2]
-    if text is None:
-        columns[:] = 0
-    elif not text.isascii():
-        utf8 = text.encode()
-        starts = np.array([0, 0, *(end.end() for end in re.finditer(b"\n", utf8))])[lines]
-        columns[:] = in_characters(utf8, starts + columns) - in_characters(utf8, starts)
-    return spans
-
-
-def _span_in_bytes(node: ast.AST) -> tuple[int, int, int, int]:
+def _place(node: ast.AST) -> tuple[int, int, int, int]:
+    """A node that was made by hand may lack any of these."""
     fields = vars(node)
     if "col_offset" not in fields or "lineno" not in fields:
-        return _NOWHERE
+        return 0, -1, 0, 0
     last = fields.get("end_lineno") or 0, fields.get("end_col_offset") or 0
-    return max(fields["lineno"], 0), max(fields["col_offset"] + 1, 0), *last
+    return max(fields["lineno"], 0), max(fields["col_offset"], -1), *last

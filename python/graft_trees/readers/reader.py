@@ -2,17 +2,23 @@
 
 import codecs
 import dataclasses
+import importlib
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from graft_trees.checks import check_choice
 from graft_trees.extras import require
-from graft_trees.readers import grammars, parallel, python_source
+from graft_trees.readers import grammar_functions, grammars, parallel, python_source
 from graft_trees.readers.brackets import from_brackets
+from graft_trees.readers.conllu import from_conllu
+from graft_trees.readers.grammar_packages import DOCUMENTS, load_language, plain_name
+from graft_trees.readers.grammar_parsing import text_of
 from graft_trees.readers.plans import from_explain
+from graft_trees.readers.source import Function
 from graft_trees.tree import Tree
 
-_WITHOUT_GRAMMAR = ("python", "c99", "brackets", "explain")
+_WITHOUT_FUNCTIONS = ("brackets", "conllu", "explain")
+_WITHOUT_GRAMMAR = ("python", "c99", *_WITHOUT_FUNCTIONS)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,15 +26,22 @@ class Reader:
     """Turns text or bytes into a `Tree`. Picklable, and serializable by Keras.
 
     Args:
-        language: `"python"`, `"brackets"`, `"explain"`, or the name of a tree-sitter grammar, such
-            as `"c"` for the package `tree-sitter-c`. Or `"c99"`, which preprocesses C and gives
-            pycparser's nodes; it needs the `c99` extra, and knows lines but no columns.
-        detail: What a program's labels say. `"kinds"` gives each node's kind; `"operators"` also
-            tells `a + b` from `a < b`; `"tokens"` adds constants and the parts of names as leaves.
-            Comments are always left out. In `"c99"`, the label with a node's operator also has its
-            constant, type or callee.
+        language: `"python"`, `"brackets"`, `"conllu"`, `"explain"`, or the name of a tree-sitter
+            grammar, such as `"c"` for the package `tree-sitter-c`. Or `"c99"`, which preprocesses C
+            and gives pycparser's nodes; it needs the `c99` extra, and knows lines but no columns.
+        detail: What a program's tree says. `"kinds"` gives each node's kind; `"operators"` also
+            tells `a + b` from `a < b`; `"tokens"` adds constants and the parts of names as leaves;
+            `"full"` adds each node's role as the attribute `field`, and the link `previous_use`.
+            The default is `"operators"`, but `"full"` for HTML, XML, JSON, YAML and TOML. Comments
+            are always left out. `"c99"` has no `"full"`, and its label with a node's operator also
+            has its constant, type or callee.
         encoding: That of bytes, if it is not UTF-8, UTF-16 or UTF-32.
         allow_errors: With a tree-sitter grammar, read malformed text too.
+        mask_names: Within each function, replace its own name by the word `(name)`.
+
+    Raises:
+        SyntaxError: When it is called on bad Python, with the line and the column.
+        ValueError: The same for any other language.
 
     Example:
 
@@ -37,41 +50,85 @@ class Reader:
     """
 
     language: str
-    detail: str = "operators"
+    detail: str = ""
     _: dataclasses.KW_ONLY
     encoding: str | None = None
     allow_errors: bool = False
+    mask_names: bool = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.language, str):
             raise TypeError(f'language must be a name, such as "c"; got {self.language!r}')
-        check_choice("detail", self.detail, ("kinds", "operators", "tokens"))
+        if not self.detail:
+            is_document = plain_name(self.language) in DOCUMENTS
+            object.__setattr__(self, "detail", "full" if is_document else "operators")
+        check_choice("detail", self.detail, ("kinds", "operators", "tokens", "full"))
+        if (self.language, self.detail) == ("c99", "full"):
+            raise ValueError('"c99" has no detail "full"; the language "c" has')
         if self.encoding is not None:
             codecs.lookup(self.encoding)
         if self.language not in _WITHOUT_GRAMMAR:
-            grammars.load_language(self.language)
+            load_language(self.language)
         elif self.allow_errors:
             raise ValueError(f"allow_errors needs a tree-sitter grammar, not {self.language!r}")
         elif self.language == "c99":
             for module in "pcpp", "pycparser", "tree_sitter", "tree_sitter_c":
                 require(module, "The language 'c99'")
+            load_language("c")
 
     def __call__(self, source: str | bytes) -> Tree:
         if self.language == "explain":
-            return from_explain(source, encoding=self.encoding)
-        if not isinstance(source, str | bytes):
-            raise TypeError(f"source must be text or bytes, got {type(source).__name__}")
+            return from_explain(source, detail=self.detail, encoding=self.encoding)
+        _check_text(source)
         if self.language == "brackets":
             return from_brackets(source, encoding=self.encoding)
-        if self.language == "python":
-            return python_source.read_in_detail(source, self.detail, self.encoding)
-        if self.language == "c99":
-            from graft_trees.readers import c99  # It needs the extra.
+        if self.language == "conllu":
+            return from_conllu(source, self.encoding)
+        settings = self.detail, self.encoding, self.mask_names
+        if self.language in _WITHOUT_GRAMMAR:
+            return self._own_parser().read(source, *settings)
+        return grammars.read(source, self.language, *settings, self.allow_errors)
 
-            return c99.read_in_detail(source, self.detail, self.encoding)
-        return grammars.read_in_detail(
-            source, self.language, self.detail, self.allow_errors, self.encoding
-        )
+    def functions(self, source: str | bytes) -> list[Function]:
+        """Reads each function, method and constructor of a file, nested ones too, in their order.
+
+        With a tree-sitter grammar, a function that does not parse is left out with a warning that
+        names its line.
+
+        Example:
+
+        >>> found = graft_trees.Reader("c").functions("int one() { return 1; } void two() {}")
+        >>> [(each.name, len(each.tree)) for each in found]
+        [('one', 9), ('two', 7)]
+        """
+        self._check_has_functions()
+        _check_text(source)
+        if self.language in _WITHOUT_GRAMMAR:
+            return self._own_parser().functions(source, self.detail, self.encoding, self.mask_names)
+        text = text_of(source, self.encoding, self.allow_errors)
+        return grammar_functions.functions(text, self.language, self)
+
+    def map_functions(
+        self, sources: Iterable[str | bytes], workers: int | None = None
+    ) -> list[list[Function] | Exception]:
+        """Finds the functions of many sources in parallel. Needs the `parallel` extra.
+
+        Args:
+            sources: Texts or bytes.
+            workers: How many processes read; by default one for each core.
+
+        Returns:
+            For each source in order, a list of its functions; or else its error, which is also
+            written to stderr.
+
+        Example:
+
+        >>> found = graft_trees.Reader("python").map_functions(["def f(): pass", "x = 1"])
+        >>> list(map(len, found))
+        [1, 0]
+        """
+        self._check_has_functions()
+        return list(parallel.read_all(self.functions, sources, workers))
 
     def map(
         self, sources: Iterable[str | bytes], workers: int | None = None
@@ -97,7 +154,7 @@ class Reader:
     def imap(
         self, sources: Iterable[str | bytes], workers: int | None = None
     ) -> Iterator[Tree | Exception]:
-        """As `map`, but takes and yields a little at a time, as `write_corpus` needs.
+        """Yields what `map` returns, and takes a few sources at a time, as `write_corpus` needs.
 
         Example:
 
@@ -112,3 +169,20 @@ class Reader:
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "Reader":
         return cls(**config)
+
+    def _own_parser(self) -> Any:
+        # "c99" is imported only now, since it needs its extra.
+        return (
+            python_source
+            if self.language == "python"
+            else importlib.import_module("graft_trees.readers.c99")
+        )
+
+    def _check_has_functions(self) -> None:
+        if self.language in _WITHOUT_FUNCTIONS:
+            raise ValueError(f"functions needs a programming language, not {self.language!r}")
+
+
+def _check_text(source: Any) -> None:
+    if not isinstance(source, str | bytes):
+        raise TypeError(f"source must be text or bytes, got {type(source).__name__}")
