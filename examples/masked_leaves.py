@@ -18,10 +18,9 @@ MASK = "(masked)"
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--files", type=int, help="read only this many files")
 parser.add_argument("--epochs", type=int, default=4)
-parser.add_argument("--seed", type=int, default=0)
 options = parser.parse_args()
-keras.utils.set_random_seed(options.seed)
-rng = np.random.default_rng(options.seed)
+keras.utils.set_random_seed(0)
+rng = np.random.default_rng(0)
 
 
 def label(node: ast.AST) -> str:
@@ -65,10 +64,9 @@ def label_ids(tree: trees.Tree) -> np.ndarray:
 
 
 inputs = [keras.Input((None,), dtype="int32") for _ in ("labels", "parents")]
-labels, shared = layers.Share()(layers.Pack()(inputs))
+labels, forest = layers.Pack()(inputs)
 x = keras.layers.Embedding(len(ids), 64)(labels)
-x = x + layers.TreeLSTM(64, "ordered")([x, shared])  # What lies below each node.
-x, forest = layers.Unshare()([x, shared])  # Equal subtrees differ in what surrounds them.
+x = x + layers.TreeLSTM(64, "ordered")([x, forest])  # What lies below each node.
 around = [
     layers.TreeAggregate(over)([x, forest])
     for over in ("parent", "previous_sibling", "next_sibling")
@@ -79,7 +77,7 @@ guesses = keras.layers.Dense(len(ids), activation="softmax")(x)
 model = keras.Model(inputs, guesses)
 model.compile(keras.optimizers.Adam(1e-2), "sparse_categorical_crossentropy")
 batches = trees.to_dataset(
-    seen_train, node_targets=list(map(label_ids, train)), vocabulary=lookup, seed=options.seed
+    seen_train, node_targets=list(map(label_ids, train)), vocabulary=lookup, seed=0
 )
 model.fit(batches, epochs=options.epochs, shuffle=False, verbose=2)
 

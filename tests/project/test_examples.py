@@ -138,7 +138,9 @@ def test_query_plans_on_measured_plans(tmp_path):
     printed = run_example("query_plans.py", "--data", tmp_path / "plans.jsonl", "--epochs", 150)
     assert "24 plans to train on; 6 of 2 other queries" in printed
     last = printed.splitlines()[-1]
-    ours = re.fullmatch(r"median q-error: (\d+\.\d\d) \(PostgreSQL's cost: 1\.00\)", last)
+    ours = re.fullmatch(
+        r"median q-error: (\d+\.\d\d) \(boosted trees: \S+; PostgreSQL's cost: 1\.00\)", last
+    )
     assert float(ours[1]) < 1.25  # A constant guess is off by a factor of about 1.7.
 
 

@@ -26,6 +26,7 @@ _OUTER_JOINS = ("Left", "Right", "Full")
 _VARIANTS = ("Strategy", "Join Type", "Partial Mode")
 # What PostgreSQL before 18 adds to the costs of a node that a setting has disabled.
 _PENALTY = 1e10
+_BLOCKING = ("Sort", "Hash", "Aggregate")
 _SUSPICIOUS_SIZE = 1000
 _LARGEST = sys.float_info.max
 
@@ -205,9 +206,10 @@ def _add_penalties(
     counts = np.column_stack([list(map(bool, disabled))] * 2).astype(float)  # Startup, and total.
     for node in range(len(nodes) - 1, 0, -1):
         parent = parents[node]
-        # An Append starts as soon as its first child does.
-        delays = nodes[parent]["Node Type"] != "Append" or node == parent + 1
-        counts[parent] += counts[node] * [delays, 1]
+        # An Append starts as soon as its first child does. A sort waits for all of its input.
+        kind = nodes[parent]["Node Type"]
+        delays = counts[node, int(kind in _BLOCKING)] * (kind != "Append" or node == parent + 1)
+        counts[parent] += delays, counts[node, 1]
     features[:, :2] += _PENALTY * counts
 
 

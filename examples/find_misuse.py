@@ -1,0 +1,211 @@
+"""Points at the variable that a Python function reads by mistake, in place of another.
+
+It learns from the standard library, where it plants such mistakes anew in each epoch. The model
+sees each node's role, and follows each variable from one use to the next.
+"""
+
+import argparse
+import importlib.util
+import math
+import sysconfig
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+from sklearn.feature_extraction import DictVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+
+from misuses import Function, Misuse, functions_in, use_counts
+from tf_graft import PAD, ROOT, Predictor, layers, trees
+
+READER = trees.Reader("python", "full")
+FIELDS = ["labels", "field", "parents", "previous_use"]
+WIDTH, BATCH_SIZE = 64, 48
+FOREIGN_FOLDERS = "site-packages", "dist-packages", "_vendor"
+TEST_FOLDERS = "test", "tests", "idle_test"
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seed", type=int, default=0, help="for the mistakes and the training")
+    parser.add_argument("--save", type=Path, metavar="PATH", help="where to save the Predictor")
+    parser.add_argument("--epochs", type=int, default=18)
+    parser.add_argument("--files", type=int, help="read only this many files of each package")
+    parser.add_argument("--packages", nargs="*", default=["pip"], help="installed ones, to test on")
+    return parser.parse_args()
+
+
+def files_of(folder: Path, count: int | None, tests: bool = False) -> list[Path]:
+    """A package's own files: its tests, or all the others."""
+    found = {path: set(path.relative_to(folder).parts) for path in sorted(folder.rglob("*.py"))}
+    return [
+        path
+        for path, parts in found.items()
+        if parts.isdisjoint(FOREIGN_FOLDERS) and parts.isdisjoint(TEST_FOLDERS) != tests
+    ][:count]
+
+
+def build_model(lookups: dict[str, Any]) -> keras.Model:
+    """Gives each node the probability that it is the misuse."""
+    inputs = {name: keras.Input((None,), dtype="int32", name=name) for name in FIELDS}
+    *ids, syntax = layers.Pack()([inputs["labels"], inputs["field"], inputs["parents"]])
+
+    # What lies below a node is the same in all copies of its subtree.
+    *ids, shared = layers.Share()([*ids, syntax])
+    words, roles = (
+        keras.layers.Embedding(
+            lookups[name].vocabulary_size(), WIDTH, keras.initializers.RandomNormal(0, 0.2)
+        )(each)
+        for name, each in zip(("labels", "field"), ids, strict=True)
+    )
+    # Dropping whole words prepares the model for other people's names.
+    x = keras.layers.Dropout(0.05, noise_shape=(None, 1))(words) + roles
+    for _ in range(2):
+        x = layers.TreeNormalization()(
+            [x + layers.TreeConv(WIDTH, activation="relu")([x, shared]), shared]
+        )
+
+    # Half of all nodes are leaves, such as words. Their parents know them now, so they can go.
+    is_leaf = keras.ops.equal(layers.Unpack()([layers.TreePositions("height")(syntax), syntax]), 0)
+    parents, links = (keras.ops.where(is_leaf, PAD, inputs[name]) for name in FIELDS[2:])
+    x, inner = layers.Pack()([layers.Unpack()([x, shared]), parents])
+    uses = layers.PackLinks()([links, inner])
+    x = x + one_round(x, inner, uses)
+    # A Tree-LSTM along a chain reads the function forwards, or backwards.
+    read = [layers.TreeLSTM(WIDTH // 2)([x, chain]) for chain in chains(inner, is_leaf)]
+    x = x + keras.layers.Dense(WIDTH)(keras.layers.Concatenate()(read))
+    for _ in range(2):
+        x = x + one_round(x, inner, uses)
+    scores = layers.TreeSoftmax()([keras.layers.Dense(1, use_bias=False)(x), inner])
+    padded = keras.ops.squeeze(layers.Unpack()([scores, inner]), -1)
+    return keras.Model(inputs, layers.Pack()([padded, inputs["parents"]])[0])
+
+
+def chains(forest: Any, is_absent: Any) -> Iterator[Any]:
+    """Yields forests in which each node's parent is the node after it, and the node before it."""
+    index = layers.TreePositions("index")(forest)
+    later = keras.ops.concatenate([index[1:], index[:1]])
+    earlier = keras.ops.concatenate([index[-1:], index[:-1]])
+    # A function begins at index 0, so there the chain would lead into another.
+    for neighbour, border in (later, later), (earlier, index):
+        links = keras.ops.where(keras.ops.equal(border, 0), ROOT, neighbour)
+        padded = keras.ops.where(is_absent, PAD, layers.Unpack()([links, forest]))
+        yield layers.PackLinks()([padded, forest])
+
+
+def one_round(x: Any, syntax: Any, uses: Any) -> Any:
+    """Tells each node of its neighbours, its variable's other uses, and the whole function."""
+    x = layers.TreeNormalization()([x, syntax])
+    half = keras.layers.Dense(WIDTH // 2)(x)
+    parent = layers.TreeAggregate("parent")([x, syntax])
+    left, right = (
+        layers.TreeAggregate(f"{side}_sibling")([half, syntax]) for side in ("previous", "next")
+    )
+    children = layers.TreeAggregate("children", "mean")([half, syntax])
+    earlier, later = (
+        layers.TreeAggregate(over, "mean")([half, uses]) for over in ("ancestors", "descendants")
+    )
+    adjacent = [layers.TreeAggregate(over)([half, uses]) for over in ("parent", "children")]
+    around = [parent, left, right, children, earlier, later, *adjacent]
+    # Products let the model compare: does this name fit its place, or the variable's other uses?
+    products = [half * (left + right), half * (earlier + later)]
+    own = keras.layers.Dense(WIDTH)(keras.layers.Concatenate()([x, *around, *products]))
+    overall = keras.layers.Dense(WIDTH)(layers.TreePool()([x, syntax]))
+    return keras.layers.ReLU()(own + layers.TreeBroadcast()([overall, syntax]))
+
+
+def pointer_loss(is_misuse: Any, probabilities: Any) -> Any:
+    """Both have a row for each node of the batch."""
+    surprise = -keras.ops.sum(is_misuse * keras.ops.log(probabilities + 1e-9))
+    return surprise / keras.ops.sum(is_misuse)
+
+
+def marked(misuse: Misuse) -> tuple[trees.Tree, np.ndarray]:
+    """Returns the tree, and 1 at the node of the misused name."""
+    tree = READER(misuse.source)
+    nodes = np.flatnonzero((tree.spans[:, :2] == misuse.read[:2]).all(1))
+    (node,) = (each for each in nodes if tree.labels[each] == "Name")
+    return tree, np.float32(np.arange(len(tree)) == node)
+
+
+def train(
+    functions: list[Function], tests: list[Function], epochs: int, rng: np.random.Generator
+) -> Predictor:
+    """Each epoch has all the functions, and some of the tests, which are less typical."""
+    extra = min(len(tests), len(functions) // 2)
+    clean = [READER("\n".join(each.lines)) for each in functions]
+    lookups = {
+        "labels": trees.vocabulary(clean, min_count=10),
+        "field": trees.vocabulary(clean, attribute="field"),
+    }
+    model = build_model(lookups)
+    steps = epochs * math.ceil((len(functions) + extra) / BATCH_SIZE)
+    rate = keras.optimizers.schedules.CosineDecay(
+        0.0, steps - steps // 20, warmup_target=6e-3, warmup_steps=steps // 20
+    )
+    model.compile(
+        keras.optimizers.AdamW(rate, weight_decay=0.05), pointer_loss, steps_per_execution=32
+    )
+
+    def new_batches() -> Any:
+        chosen = functions + [tests[i] for i in rng.permutation(len(tests))[:extra]]
+        seen, targets = zip(*(marked(each.with_misuse(rng)) for each in chosen), strict=True)
+        settings = {"vocabulary": lookups, "inputs": FIELDS, "batch_size": BATCH_SIZE}
+        seed = int(rng.integers(2**31))
+        return trees.to_dataset(seen, node_targets=targets, seed=seed, **settings)
+
+    # Each epoch's mistakes are planted while the one before it trains.
+    with ThreadPoolExecutor(1) as planter:
+        upcoming = planter.submit(new_batches)
+        for epoch in range(epochs):
+            batches, upcoming = upcoming.result(), planter.submit(new_batches)
+            model.fit(batches, initial_epoch=epoch, epochs=epoch + 1, shuffle=False, verbose=2)
+    # The predictor needs neither the loss nor the optimizer.
+    return Predictor(keras.Model(model.input, model.output), lookups, READER)
+
+
+def main() -> None:
+    options = parse_options()
+    keras.utils.set_random_seed(options.seed)
+    rng, start = np.random.default_rng(options.seed), time.perf_counter()
+    # Split by file: functions of one file resemble each other.
+    library = Path(sysconfig.get_path("stdlib"))
+    files = files_of(library, options.files)
+    known = functions_in([path for number, path in enumerate(files) if number % 10 > 1], 300)
+    tests = functions_in(files_of(library, options.files, tests=True)[::2])
+    parts = {"validation files": files[1::10], "held-out files": files[::10]}
+    for name in options.packages:
+        if not (spec := importlib.util.find_spec(name)) or not spec.submodule_search_locations:
+            raise SystemExit(f"There is no package called {name!r}")
+        parts[name] = files_of(Path(spec.submodule_search_locations[0]), options.files)
+
+    predictor = train(known, tests, options.epochs, rng)
+    print(
+        f"read {len(known) + len(tests)} functions and trained in {time.perf_counter() - start:.0f} s"
+    )
+    if options.save:
+        predictor.save(options.save)
+
+    counts, wrong = zip(*(use_counts(each.with_misuse(rng)) for each in known), strict=True)
+    baseline = make_pipeline(DictVectorizer(), LogisticRegression(max_iter=500))
+    baseline.fit([row for rows in counts for row in rows], np.concatenate(wrong))
+    for name, paths in parts.items():
+        misuses = [each.with_misuse(rng) for each in functions_in(paths) * 3]
+        scores = predictor([each.source for each in misuses])
+        ours = [marked(each)[1][own.argmax()] for each, own in zip(misuses, scores, strict=True)]
+        theirs = [
+            wrong[baseline.decision_function(x).argmax()] for x, wrong in map(use_counts, misuses)
+        ]
+        print(
+            f"{name}: found {np.mean(ours):.1%} of {len(misuses)} misuses "
+            f"(logistic regression on counts of uses: {np.mean(theirs):.1%})"
+        )
+
+
+if __name__ == "__main__":
+    main()
