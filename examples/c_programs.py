@@ -14,7 +14,6 @@ DATA_HELP = (
     "a folder with a subfolder of C files for each class, "
     'or JSON Lines (plain or .xz) with "label" and "code"'
 )
-READER = trees.Reader("c99")
 
 
 class Program(NamedTuple):
@@ -54,7 +53,7 @@ def _label_and_code(row: dict[str, Any]) -> tuple[str, str]:
     return name_in(row, "label"), row["code"]
 
 
-def parse_all(programs: list[Program], reader: trees.Reader = READER) -> list[trees.Tree | str]:
+def parse_all(programs: list[Program], reader: trees.Reader) -> list[trees.Tree | str]:
     """Returns each program's tree, or why it has none."""
     if not programs:
         return []

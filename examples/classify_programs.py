@@ -4,22 +4,24 @@ import argparse
 import json
 import time
 from pathlib import Path
+from typing import Any
 
 import keras
 import numpy as np
 
-from c_programs import DATA_HELP, parse_all, read_programs
-from tf_graft import Predictor, trees
-from tf_graft.layers import TreeEncoder
+import token_baselines
+from c_programs import DATA_HELP, Program, parse_all, read_programs
+from tf_graft import Predictor, layers, trees
 
-BATCH_SIZE = 128
+IN_FULL, AS_THE_PAPER = trees.Reader("c", "full", allow_errors=True), trees.Reader("c99", "kinds")
+BATCH_SIZE, WIDTH, UNITS = 128, 64, 600
 
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, metavar="DATA", help=DATA_HELP)
     parser.add_argument("--seed", type=int, default=0, help="for the split and the training")
-    parser.add_argument("--epochs", type=int, default=10)
+    parser.add_argument("--epochs", type=int, default=8)
     parser.add_argument(
         "--paper", action="store_true", help="the paper's convolution, on node kinds only"
     )
@@ -27,91 +29,110 @@ def parse_options() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def load(data: Path, kinds_only: bool) -> tuple[list[trees.Tree], list[str]]:
-    programs = read_programs(data)
-    forest, labels = [], []
-    for program, tree in zip(programs, parse_all(programs), strict=True):
+def load(data: Path, reader: trees.Reader) -> tuple[list[trees.Tree], list[Program]]:
+    programs, forest, kept = read_programs(data), [], []
+    for program, tree in zip(programs, parse_all(programs, reader), strict=True):
         if isinstance(tree, str):
             print(f"cannot parse {program.name}: {tree}")
-            continue
-        if kinds_only:
-            tree = trees.Tree([label.partition(" ")[0] for label in tree.labels], tree.parents)
-        forest.append(tree)
-        labels.append(program.label)
+        else:
+            forest.append(tree)
+            kept.append(program)
     print(f"parsed {len(forest)} programs; could not parse {len(programs) - len(forest)}")
-    if len(forest) < 5 or len(set(labels)) < 2:
+    if len(forest) < 5 or len({program.label for program in kept}) < 2:
         raise SystemExit(f"{data} must hold at least 5 programs that parse, in at least 2 classes")
-    return forest, labels
+    return forest, kept
 
 
-def build_model(vocabulary_size: int, classes: int, paper: bool) -> keras.Model:
-    inputs = [keras.Input((None,), dtype="int32", name=name) for name in ("labels", "parents")]
-    embedding_dim, depth, weighting = (30, 2, "tbcnn") if paper else (64, 3, "paddle")
-    x = TreeEncoder(
-        vocabulary_size, embedding_dim, 600, depth, use_bias=False, weighting=weighting
-    )(inputs)
-    x = keras.layers.BatchNormalization(momentum=0.9)(x)
-    x = keras.layers.Dropout(0.2)(x)
-    x = keras.layers.Dense(600, activation="relu")(x)
-    x = keras.layers.Dropout(0.2)(x)
-    return keras.Model(inputs, keras.layers.Dense(classes, activation="softmax")(x))
+def two_views(inputs: dict[str, Any], sizes: dict[str, int]) -> list[Any]:
+    """One wide window on the labels, and a deep stack that knows each node's role too."""
+    labels, roles, forest = layers.Pack()([inputs[name] for name in ("labels", "field", "parents")])
+    wide = layers.TreeEncoder(sizes["labels"], WIDTH, UNITS, 4, use_bias=False)([labels, forest])
+
+    labels, roles, shared = layers.Share()([labels, roles, forest])
+    start = keras.initializers.RandomNormal(0, 0.3)
+    x = keras.layers.Embedding(sizes["labels"], WIDTH, start)(labels)
+    x = x + keras.layers.Embedding(sizes["field"], WIDTH, start)(roles)
+    for _ in range(4):
+        mixed = layers.TreeConv(WIDTH)([x, shared])
+        x = x + layers.TreeNormalization(activation="relu")([mixed, shared])
+    # As a convolution of depth 1, this skips the rows that the maximum gives no gradient.
+    x = layers.TreeConv(UNITS, max_depth=1, use_bias=False)([x, shared])
+    return [wide, layers.TreePool()([x, shared])]
+
+
+def papers_view(inputs: dict[str, Any], sizes: dict[str, int]) -> list[Any]:
+    encoder = layers.TreeEncoder(sizes["labels"], 30, UNITS, 2, use_bias=False, weighting="tbcnn")
+    return [encoder([inputs["labels"], inputs["parents"]])]
+
+
+def logits_of(view: Any, classes: int) -> Any:
+    x = keras.layers.Dropout(0.2)(keras.layers.BatchNormalization(momentum=0.9)(view))
+    x = keras.layers.Dropout(0.2)(keras.layers.Dense(UNITS, activation="relu")(x))
+    return keras.layers.Dense(classes)(x)
+
+
+def train(forest: list[trees.Tree], targets: np.ndarray, options: argparse.Namespace) -> Predictor:
+    """Each view learns to classify alone, and the model averages their logits."""
+    names = ["labels"] if options.paper else ["labels", "field"]
+    rare = min(5, len(forest))
+    lookups = {name: trees.vocabulary(forest, min_count=rare, attribute=name) for name in names}
+    sizes = {name: lookup.vocabulary_size() for name, lookup in lookups.items()}
+    inputs = {name: keras.Input((None,), dtype="int32", name=name) for name in [*names, "parents"]}
+    views = (papers_view if options.paper else two_views)(inputs, sizes)
+    logits = keras.ops.stack([logits_of(view, targets.shape[1]) for view in views], 1)
+
+    batches = trees.to_dataset(
+        forest,
+        targets[:, None].repeat(len(views), 1),
+        vocabulary=lookups,
+        inputs=list(inputs),
+        batch_size=BATCH_SIZE,
+        seed=options.seed,
+        # Batch normalisation needs batches that look alike, not ones of like size.
+        bucket=False,
+    )
+    steps = options.epochs * len(batches)
+    rate = keras.optimizers.schedules.CosineDecay(
+        0.0, steps - steps // 20, warmup_target=4e-3, warmup_steps=steps // 20
+    )
+    model = keras.Model(inputs, logits)
+    model.compile(
+        keras.optimizers.AdamW(rate, weight_decay=0.1),
+        keras.losses.CategoricalCrossentropy(from_logits=True, label_smoothing=0.1),
+        steps_per_execution=16,
+    )
+    model.fit(batches, epochs=options.epochs, shuffle=False, verbose=2)
+    joint = keras.Model(inputs, keras.layers.Softmax()(keras.ops.mean(logits, 1)))
+    return Predictor(joint, lookups, AS_THE_PAPER if options.paper else IN_FULL)
 
 
 def main() -> None:
     options = parse_options()
-    forest, labels = load(options.data, options.paper)
-    classes, answers = np.unique(labels, return_inverse=True)
+    forest, programs = load(options.data, AS_THE_PAPER if options.paper else IN_FULL)
+    classes, answers = np.unique([each.label for each in programs], return_inverse=True)
 
     start = time.perf_counter()
     keras.utils.set_random_seed(options.seed)
     order = np.random.default_rng(options.seed).permutation(len(forest))
-    parts = np.split(order, [len(order) * 3 // 5, len(order) * 4 // 5])
-    lookup = trees.vocabulary((forest[i] for i in parts[0]), min_count=min(5, len(parts[0])))
-    train, validation, test = (
-        trees.to_dataset(
-            [forest[i] for i in part],
-            keras.utils.to_categorical(answers[part], len(classes)).astype("float32"),
-            vocabulary=lookup,
-            batch_size=BATCH_SIZE,
-            seed=options.seed,
-            # Batch normalisation needs batches that look alike, not ones of like size.
-            bucket=False,
-        )
-        for part in parts
-    )
-
-    model = build_model(lookup.vocabulary_size(), len(classes), options.paper)
-    steps = options.epochs * len(train)
-    rate = keras.optimizers.schedules.CosineDecay(
-        0.0, steps - steps // 20, warmup_target=4e-3, warmup_steps=steps // 20
-    )
-    model.compile(
-        keras.optimizers.AdamW(rate, weight_decay=0.1),
-        keras.losses.CategoricalCrossentropy(label_smoothing=0.1),
-        metrics=["accuracy"],
-        steps_per_execution=16,
-    )
-    keep_best = keras.callbacks.EarlyStopping(
-        "val_accuracy", patience=options.epochs, restore_best_weights=True
-    )
-    model.fit(
-        train,
-        validation_data=validation,
-        epochs=options.epochs,
-        callbacks=[keep_best],
-        shuffle=False,
-        verbose=2,
-    )
+    known, validation, test = np.split(order, [len(order) * 3 // 5, len(order) * 4 // 5])
+    targets = np.eye(len(classes), dtype="float32")[answers[known]]
+    predictor = train([forest[i] for i in known], targets, options)
     print(f"trained in {time.perf_counter() - start:.0f} s")
 
     options.output.mkdir(parents=True, exist_ok=True)
-    model.save(options.output / "model.keras")
-    names = {"vocabulary": lookup.get_vocabulary(), "classes": classes.tolist()}
+    predictor.model.save(options.output / "model.keras")
+    words = {name: lookup.get_vocabulary() for name, lookup in predictor.vocabulary.items()}
+    names = {"vocabulary": words, "classes": classes.tolist()}
     (options.output / "names.json").write_text(json.dumps(names))
-    reader = trees.Reader("c99", "kinds" if options.paper else "operators")
-    Predictor(model, lookup, reader).save(options.output / "programs.predictor")
+    predictor.save(options.output / "programs.predictor")
     print(f"saved the model in {options.output}")
-    print(f"test accuracy: {model.evaluate(test, verbose=0)[1]:.2%}")
+
+    baseline = token_baselines.classifier([programs[i].code for i in known], answers[known])
+    guesses = baseline.predict([programs[i].code for i in test])
+    print(f"TF-IDF with a linear SVM, on the test part: {np.mean(guesses == answers[test]):.2%}")
+    for name, part in ("validation", validation), ("test", test):
+        guesses = predictor([forest[i] for i in part]).argmax(1)
+        print(f"{name} accuracy: {np.mean(guesses == answers[part]):.2%}")
 
 
 if __name__ == "__main__":

@@ -2,11 +2,13 @@
 
 This is CodeXGLUE's clone detection on POJ-104: train on problems 1 to 64, select on 65 to 80, and
 test on 81 to 104. A program's vector joins three: one from a model of its syntax tree, one from a
-model of that tree's outline, and one of its constants.
+model of that tree's outline, and one of its constants. Before the search, each vector is averaged
+with its nearest neighbours among the programs that are searched, which needs no labels.
 """
 
 import argparse
 import collections
+import functools
 import math
 import time
 import zlib
@@ -17,6 +19,7 @@ from typing import Any, NamedTuple
 import keras
 import numpy as np
 
+import token_baselines
 from c_programs import DATA_HELP, parse_all, read_programs
 from tf_graft import ROOT, trees
 from tf_graft.layers import TreeEncoder
@@ -27,7 +30,7 @@ BATCH_SIZE = 256
 UNITS, GROUPS = 1800, 9
 RARE = 64  # A label in fewer than one of so many programs counts as unknown.
 BUCKETS = 2048
-CONSTANTS_WEIGHTS = 0, 0.6, 0.8  # To select from.
+CONSTANTS_WEIGHTS, NEIGHBOURS = (0, 0.6, 0.8), (0, 10, 50)  # To select from.
 # Kinds of node that only wrap others.
 WRAPPERS = {
     *("argument_list", "compound_statement", "else_clause", "expression_statement"),
@@ -35,12 +38,13 @@ WRAPPERS = {
     *("identifier", "number_literal", "parenthesized_expression", "primitive_type"),
 }
 
-Embed = Callable[[list[trees.Tree]], np.ndarray]
+Embed = Callable[[list[Any]], np.ndarray]
 
 
 class Part(NamedTuple):
     programs: list[trees.Tree]
     problems: np.ndarray
+    codes: list[str]
 
 
 def parse_options() -> argparse.Namespace:
@@ -68,7 +72,10 @@ def load(data: Path) -> list[Part]:
             )
     # Leaving out what has no tree would flatter the score.
     parsed = [trees.Tree([], []) if isinstance(t, str) else t for t in parse_all(programs, READER)]
-    return [Part([parsed[i] for i in part], problems[part]) for part in parts]
+    return [
+        Part([parsed[i] for i in part], problems[part], [programs[i].code for i in part])
+        for part in parts
+    ]
 
 
 def outline(tree: trees.Tree) -> trees.Tree:
@@ -91,7 +98,7 @@ def grouped_loss(problems: Any, vectors: Any) -> Any:
     return sum(circle(problems, keras.ops.normalize(group)) for group in groups) / GROUPS
 
 
-def whitened(encode: Embed, programs: list[trees.Tree], problems: np.ndarray) -> Embed:
+def whitened(encode: Embed, programs: list[Any], problems: np.ndarray) -> Embed:
     """Shrinks the directions in which one problem's programs differ, and gives unit vectors.
 
     Those directions say how a program is written, not what it does. A sample shows them.
@@ -148,6 +155,18 @@ def learn_constants(known: list[trees.Tree], problems: np.ndarray) -> Embed:
     return whitened(encode, known, problems)
 
 
+def smoothed(vectors: np.ndarray, neighbours: int) -> np.ndarray:
+    """Adds the mean of each vector's nearest neighbours to it."""
+    vectors = keras.utils.normalize(vectors)
+    if not 0 < neighbours < len(vectors):
+        return vectors
+    means = []
+    for some in np.array_split(vectors, 1 + len(vectors) // 256):
+        nearest = np.argpartition(-some @ vectors.T, neighbours)[:, : neighbours + 1]
+        means += [vectors[each].mean(0) for each in nearest]
+    return vectors + np.array(means)
+
+
 def map_at_r(vectors: np.ndarray, problems: np.ndarray) -> float:
     """Each program ranks all others by cosine. R is how many of them solve its problem."""
     vectors = keras.utils.normalize(vectors)
@@ -170,21 +189,32 @@ def main() -> None:
 
     start = time.perf_counter()
     keras.utils.set_random_seed(options.seed)
-    by_tree = learn_trees(*training, options.epochs)
-    by_outline = learn_trees([*map(outline, training.programs)], training.problems, options.epochs)
-    by_constants = learn_constants(*training)
+    programs, problems, codes = training
+    by_tree = learn_trees(programs, problems, options.epochs)
+    by_outline = learn_trees([*map(outline, programs)], problems, options.epochs)
+    by_constants = learn_constants(programs, problems)
+    print(f"trained in {time.perf_counter() - start:.0f} s")
 
-    def scores(part: Part, weights: Iterable[float]) -> dict[float, float]:
+    def joined(part: Part) -> Callable[[float], np.ndarray]:
         learned = by_tree(part.programs), by_outline([*map(outline, part.programs)])
         constants = by_constants(part.programs)
-        return {w: map_at_r(np.hstack([*learned, w * constants]), part.problems) for w in weights}
+        return lambda weight: np.hstack([*learned, weight * constants])
 
-    choices = scores(validation, CONSTANTS_WEIGHTS)
-    for weight, score in choices.items():
-        print(f"validation MAP@R with the constants at weight {weight}: {score:.2f}")
-    print(f"trained and selected in {time.perf_counter() - start:.0f} s")
-    (score,) = scores(test, [max(choices, key=choices.get)]).values()
-    print(f"test MAP@R: {score:.2f}")
+    def best(name: str, choices: Iterable[Any], vectors: Callable[[Any], np.ndarray]) -> Any:
+        scores = {each: map_at_r(vectors(each), validation.problems) for each in choices}
+        print(
+            f"validation MAP@R by {name}:", {key: round(float(x), 2) for key, x in scores.items()}
+        )
+        return max(scores, key=scores.get)
+
+    vectors = joined(validation)
+    weight = best("the constants' weight", CONSTANTS_WEIGHTS, vectors)
+    neighbours = best("the neighbours", NEIGHBOURS, functools.partial(smoothed, vectors(weight)))
+
+    by_tokens = whitened(token_baselines.encoder(codes, 2 * BUCKETS), codes, problems)
+    for name, vectors in ("TF-IDF, test", by_tokens(test.codes)), ("test", joined(test)(weight)):
+        print(f"{name} MAP@R without the neighbours: {map_at_r(vectors, test.problems):.2f}")
+        print(f"{name} MAP@R: {map_at_r(smoothed(vectors, neighbours), test.problems):.2f}")
 
 
 if __name__ == "__main__":

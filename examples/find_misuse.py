@@ -89,8 +89,7 @@ def build_model(lookups: dict[str, Any]) -> keras.Model:
 def chains(forest: Any, is_absent: Any) -> Iterator[Any]:
     """Yields forests in which each node's parent is the node after it, and the node before it."""
     index = layers.TreePositions("index")(forest)
-    later = keras.ops.concatenate([index[1:], index[:1]])
-    earlier = keras.ops.concatenate([index[-1:], index[:-1]])
+    later, earlier = (keras.ops.roll(index, shift, 0) for shift in (-1, 1))
     # A function begins at index 0, so there the chain would lead into another.
     for neighbour, border in (later, later), (earlier, index):
         links = keras.ops.where(keras.ops.equal(border, 0), ROOT, neighbour)
@@ -185,9 +184,7 @@ def main() -> None:
         parts[name] = files_of(Path(spec.submodule_search_locations[0]), options.files)
 
     predictor = train(known, tests, options.epochs, rng)
-    print(
-        f"read {len(known) + len(tests)} functions and trained in {time.perf_counter() - start:.0f} s"
-    )
+    print(f"read the functions and trained in {time.perf_counter() - start:.0f} s")
     if options.save:
         predictor.save(options.save)
 

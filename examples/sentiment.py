@@ -1,6 +1,7 @@
 """Five-class sentiment on the Stanford Sentiment Treebank, with a Tree-LSTM (Tai et al. 2015)."""
 
 import argparse
+import itertools
 import lzma
 import math
 import time
@@ -9,6 +10,9 @@ from typing import Any, NamedTuple
 
 import keras
 import numpy as np
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
 
 from tf_graft import layers, trees
 
@@ -103,6 +107,17 @@ def build_model(recipe: Recipe, words: int, vectors: np.ndarray | None) -> keras
     return keras.Model(inputs, (sentence, logits))
 
 
+def bag_of_words(train: Part, test: Part) -> float:
+    """The cheap baseline's accuracy: logistic regression on TF-IDF of the words and their pairs."""
+
+    def terms(tree: trees.Tree) -> list[str]:
+        words = [label for label in tree.labels if label != "(phrase)"]
+        return [*words, *map(" ".join, itertools.pairwise(words))]
+
+    model = make_pipeline(TfidfVectorizer(analyzer=terms), LogisticRegression(C=3, max_iter=300))
+    return model.fit(train.sentences, train.root_scores()).score(test.sentences, test.root_scores())
+
+
 def main() -> None:
     options = parse_options()
     recipe = PRETRAINED if options.embeddings else FROM_SCRATCH
@@ -149,6 +164,7 @@ def main() -> None:
         verbose=2,
     )
     print(f"trained in {time.perf_counter() - start:.0f} s; keeping epoch {best.best_epoch + 1}")
+    print(f"TF-IDF with logistic regression, on the test part: {bag_of_words(train, test):.2%}")
     for name, part in ("dev", dev), ("test", test):
         results = model.evaluate(batches(part, shuffle=False), return_dict=True, verbose=0)
         print(f"{name} accuracy: {results['sentence_accuracy']:.2%}")

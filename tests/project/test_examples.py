@@ -40,6 +40,11 @@ RUNS = {
         r"filled in: (\S+)% .*: (\S+)%\)\nwrong leaves found: (\S+)% .*: (\S+)%",
         lambda filled, commonest, found, chance: filled > commonest + 8 and found > 3 * chance,
     ),
+    "find_misuse.py": (
+        ["--files", 60, "--epochs", 6],
+        r"held-out files: found (\S+)% of .* uses: (\S+)%\)\npip: found",
+        lambda ours, baseline: min(ours, baseline) > 25,  # Chance is 16%.
+    ),
     "distributed.py": (
         [],
         r"from (\S+) to (\S+)\n(?s:.*)two workers give the same weights as one device",
@@ -67,7 +72,9 @@ def test_every_example_is_run():
         "c_programs.py",
         "find_clones.py",
         "json_lines.py",
+        "misuses.py",
         "sentiment.py",
+        "token_baselines.py",
         "word_vectors.py",
     }
 
@@ -84,7 +91,7 @@ def test_example(name, tmp_path):
 @pytest.mark.slow
 def test_classify_programs(tmp_path, form):
     rows = [(label, code % n) for label, code in PROGRAMS.items() for n in range(10)]
-    rows.append(("call", "int main( {"))
+    rows.append(("call", "/* No code. */"))
     data = tmp_path / ("data" if form == "folder" else "data.jsonl.xz")
     if form == "folder":
         for number, (label, code) in enumerate(rows):
@@ -105,11 +112,13 @@ def test_classify_programs(tmp_path, form):
     assert all(np.isfinite(weight).all() for weight in model.get_weights())
     predictor = tf_graft.Predictor.load(tmp_path / "program_classifier/programs.predictor")
     code = rows[0][1]
-    inputs = tf_graft.trees.batch([predictor.reader(code)], predictor.vocabulary)
-    np.testing.assert_allclose(predictor([code]), model(list(inputs)), atol=1e-6)
+    inputs = tf_graft.trees.batch(
+        [predictor.reader(code)], predictor.vocabulary, inputs=model.input
+    )
+    np.testing.assert_allclose(predictor([code]), model(inputs), atol=1e-6)
     assert predictor([rows[0][1], rows[10][1]]).argmax(1).tolist() == [1, 0]  # Classes by name.
-    assert "While" in predictor.vocabulary.get_vocabulary()
-    assert list(predictor.explain(code)) == [2]
+    assert "while_statement" in predictor.vocabulary["labels"].get_vocabulary()
+    assert max((shares := predictor.explain(code)), key=shares.get) == 2
 
 
 def test_explain_draws_source_as_plain_text(monkeypatch):
