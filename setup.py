@@ -1,4 +1,7 @@
-"""Builds the op library with tf_ops/library.mk, and pins the TensorFlow that it was built for."""
+"""Builds the op library with tf_ops/library.mk, and pins the TensorFlow that it was built for.
+
+With NATIVE=0 it builds nothing, and requires only what `graft_trees` does.
+"""
 
 import importlib.metadata
 import os
@@ -51,8 +54,11 @@ class AnyPythonWheel(bdist_wheel):
         return "py3", "none", super().get_tag()[2]
 
 
-setup(
-    distclass=NativeDistribution,
-    cmdclass={"build_ext": BuildLibrary, "bdist_wheel": AnyPythonWheel},
-    install_requires=[tensorflow_requirement(), "keras>=3.12", "numpy>=1.26", "absl-py>=1.0"],
-)
+if os.environ.get("NATIVE") == "0":
+    setup(install_requires=["numpy>=1.26"])
+else:
+    setup(
+        distclass=NativeDistribution,
+        cmdclass={"build_ext": BuildLibrary, "bdist_wheel": AnyPythonWheel},
+        install_requires=[tensorflow_requirement(), "keras>=3.12", "numpy>=1.26", "absl-py>=1.0"],
+    )

@@ -31,7 +31,7 @@ def random_plan(tables: int, rng: np.random.Generator) -> dict[str, Any]:
 
 
 def plan_model(vocabulary: int, features: int) -> keras.Model:
-    """The layers of examples/query_plans.py."""
+    """The Bao optimiser's network."""
     inputs = [
         keras.Input((None,), dtype="int32", name="labels"),
         keras.Input((None, features), name="features"),

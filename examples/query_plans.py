@@ -40,7 +40,7 @@ def parse_options() -> argparse.Namespace:
     )
     parser.add_argument("--plans", type=int, default=5000, help="how many to generate")
     parser.add_argument("--epochs", type=int, help="by default 12, or 150 with --data")
-    parser.add_argument("--save", type=Path, metavar="PATH", help="where to save the Predictor")
+    parser.add_argument("--save", type=Path, metavar="PATH", help="for the Predictor, or its .onnx")
     parser.add_argument("--seed", type=int, default=0, help="for the split and the training")
     return parser.parse_args()
 
@@ -188,7 +188,7 @@ def main() -> None:
     else:
         predictor = on_generated_plans(options.plans, options.epochs or 12, rng)
     if options.save:
-        predictor.save(options.save)
+        (predictor.export if options.save.suffix == ".onnx" else predictor.save)(options.save)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs the last commit by each route into an empty environment, and runs the quickstart outside
 # the checkout. A route is wheel, sdist, git, or a TensorFlow to build against without isolation,
-# such as "tensorflow-cpu==2.21.*".
+# such as "tensorflow-cpu==2.21.*". The route light installs with NATIVE=0, and serves an ONNX file.
 set -euo pipefail
 
 python="${PYTHON:-python3}"
@@ -24,9 +24,23 @@ check_wheel() {
   fi
 }
 
-[ $# -gt 0 ] || set -- wheel sdist git
+check_light() {
+  NATIVE=0 CXX=false install --no-cache-dir "$1" onnxruntime
+  if env/bin/python -m pip list 2> /dev/null | grep -iE 'tensorflow|keras'; then exit 1; fi
+  env/bin/python -c "
+import graft_trees
+scores = graft_trees.OnnxPredictor('clone/tests/data/serving/version_1.onnx')(['x = 1'])
+assert scores.tolist() == [[5]], scores"
+}
+
+[ $# -gt 0 ] || set -- wheel sdist git light
 for route in "$@"; do
   "$python" -m venv --clear env
+  if [ "$route" = light ]; then
+    check_light "git+file://$work/clone"
+    echo "light: passed"
+    continue
+  fi
   if [[ "$route" =~ ^(wheel|sdist)$ && ! -d clone/dist ]]; then
     make -C clone wheel > wheel.log || { cat wheel.log; exit 1; }
     check_wheel clone/dist/*.whl

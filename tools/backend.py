@@ -5,6 +5,7 @@ the user has installed.
 """
 
 import importlib.metadata
+import os
 import sys
 import sysconfig
 from typing import Any
@@ -26,6 +27,8 @@ def tensorflow_for(site_packages: list[str]) -> str:
 
 
 def get_requires_for_build_wheel(config_settings: Any = None) -> list[str]:
+    if os.environ.get("NATIVE") == "0":
+        return []
     # pip takes the user's packages off sys.path, but builds with the user's own interpreter.
     folders = [sysconfig.get_path("platlib")]
     if sys.prefix == sys.base_prefix:

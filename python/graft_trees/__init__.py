@@ -16,12 +16,14 @@ from graft_trees.readers.python_source import from_python
 from graft_trees.readers.reader import Reader
 from graft_trees.readers.sentiment import read_sentiment
 from graft_trees.readers.source import Function
+from graft_trees.serving.onnx_predictor import OnnxPredictor
 from graft_trees.tree import Tree
 
 __all__ = [
     "PAD",
     "ROOT",
     "Function",
+    "OnnxPredictor",
     "Reader",
     "Tree",
     "batch",

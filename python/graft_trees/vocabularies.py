@@ -42,6 +42,13 @@ class CodedStrings(NamedTuple):
 class Ids(dict[str, int]):
     """The id of every string, known or not."""
 
+    has_one_unknown = True
+
+    @property
+    def size(self) -> int:
+        """How many rows a table needs."""
+        return max(self.values(), default=1) + 1
+
     def of(self, strings: Any) -> NDArray[np.int32]:
         if type(strings) is CodedStrings:
             return self.of(strings.distinct).take(strings.codes)
@@ -60,13 +67,13 @@ class _LookupIds(Ids):
         labels = (unescape(token.decode(errors="surrogateescape")) for token in tokens)
         super().__init__(zip(labels, ids, strict=True))
         self._lookup = weakref.proxy(lookup)
-        self._unknown = 1 if lookup.num_oov_indices == 1 else None
+        self.has_one_unknown = lookup.num_oov_indices == 1
         # Only padding has id 0.
         if UNKNOWN in self:
             self[""] = self[UNKNOWN]
 
     def __missing__(self, label: str) -> int:
-        return self._unknown or int(self._lookup.call([escape(label) or UNKNOWN])[0])
+        return 1 if self.has_one_unknown else int(self._lookup.call([escape(label) or UNKNOWN])[0])
 
 
 class _ListedIds(Ids):
@@ -95,7 +102,7 @@ _IDS_BY_TABLE: "weakref.WeakKeyDictionary[Any, _LookupIds]" = weakref.WeakKeyDic
 def tables_of(vocabulary: Any, trees: int) -> list[Tables]:
     """Takes a lookup, a list, a dict of those by name, or a tuple of one of these for each tree."""
     if hasattr(vocabulary, "lookup_table"):
-        return [{"labels": _ids_of(vocabulary)}] * trees
+        return [{"labels": ids_of(vocabulary)}] * trees
     if not is_one_for_each_tree(vocabulary):
         return [_tables(vocabulary)] * trees
     if len(vocabulary) != trees:
@@ -111,11 +118,22 @@ def is_one_for_each_tree(vocabulary: Any) -> bool:
 
 def _tables(vocabulary: Any) -> Tables:
     if not isinstance(vocabulary, Mapping | None):
-        return {"labels": _ids_of(vocabulary)}
-    return {name: _ids_of(each) for name, each in (vocabulary or {}).items()}
+        return {"labels": ids_of(vocabulary)}
+    return {name: ids_of(each) for name, each in (vocabulary or {}).items()}
 
 
-def _ids_of(lookup: Any) -> Ids:
+def labels_of(ids: Ids) -> list[str]:
+    """The list that gives the same ids."""
+    labels = {index: escape(label) for label, index in ids.items() if label}
+    if not ids.has_one_unknown:
+        raise ValueError("Without Keras, a vocabulary can serve only if it has num_oov_indices=1")
+    known = [labels[index] for index in range(2, ids.size)]
+    return ["", UNKNOWN + _ESCAPED * (UNKNOWN in known), *known]
+
+
+def ids_of(lookup: Any) -> Ids:
+    if isinstance(lookup, Ids):
+        return lookup
     table = getattr(lookup, "lookup_table", None)
     if table is not None and (ids := _IDS_BY_TABLE.get(table)) is not None:
         return ids

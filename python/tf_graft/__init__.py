@@ -3,6 +3,13 @@
 import importlib.util
 from types import ModuleType
 
+if not importlib.util.find_spec("tensorflow"):
+    raise ImportError(
+        "tf_graft needs TensorFlow and its op library, which an install with NATIVE=0 leaves out. "
+        "`import graft_trees` reads trees and serves ONNX files without them. To train, install "
+        "tf-graft again without NATIVE=0: pip install --no-cache-dir --force-reinstall SOURCE"
+    )
+
 from graft_trees.parents import PAD, ROOT
 from tf_graft import trees
 from tf_graft.exporting.saved_model import export

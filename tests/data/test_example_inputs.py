@@ -7,6 +7,7 @@ import lzma
 import numpy as np
 import pytest
 
+from graft_trees import Reader
 from support.paths import PROJECT
 
 
@@ -20,9 +21,9 @@ def test_a_program_gives_its_tree_or_a_reason(c_programs, tmp_path, monkeypatch)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     programs = [c_programs.Program("", "", code) for code in ("FILE *p;", "//", "int a;\nint b c;")]
     for _ in "read", "cached":
-        tree, blank, broken = c_programs.parse_all(programs)
+        tree, blank, broken = c_programs.parse_all(programs, Reader("c99"))
         assert (len(tree), blank, broken[:8]) == (5, "the file holds no code", "line 2: ")
-        monkeypatch.setattr(type(c_programs.READER), "imap", None)
+        monkeypatch.setattr(Reader, "imap", None)
 
 
 def test_the_cache_does_not_outlive_a_change_to_the_reader(c_programs, tmp_path, monkeypatch):
@@ -30,7 +31,7 @@ def test_the_cache_does_not_outlive_a_change_to_the_reader(c_programs, tmp_path,
     fingerprints = set()
     for source in "old", "new":
         (tmp_path / "reader.py").write_text(source)
-        fingerprints.add(c_programs._fingerprint(["int a;"], c_programs.READER))
+        fingerprints.add(c_programs._fingerprint(["int a;"], Reader("c99")))
     assert len(fingerprints) == 2
 
 

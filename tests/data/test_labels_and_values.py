@@ -101,8 +101,8 @@ def test_explicit_nan_and_infinity_are_kept():
 @pytest.mark.parametrize("leaf", ["we", "中", b"go", collections.UserString("中"), 3, None])
 def test_strings_and_plain_values_are_leaves(leaf):
     tree = trees.from_nested([[leaf], {"key": leaf}])
-    assert tree.parents.tolist() == [ROOT, 0, 1, 0, 3]
-    assert tree.labels[4] == type(leaf).__name__
+    assert tree.parents.tolist() == [ROOT, 0, 1, 0, 3, 4]
+    assert list(tree.labels[4:]) == ["key", type(leaf).__name__]
 
 
 def test_no_children_function_splits_a_string():

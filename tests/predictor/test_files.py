@@ -8,6 +8,7 @@ import keras
 import numpy as np
 import pytest
 
+from graft_trees.readers import grammar_packages
 from support import whole_model
 from support.checks import assert_close, assert_same, run_python
 from support.predictors import (
@@ -221,6 +222,7 @@ def test_loading_runs_no_code_even_if_keras_would(path, saved_bytes, tmp_path, m
 def test_a_missing_grammar_names_its_package(original, path, monkeypatch):
     Predictor(original.model, LOOKUP, trees.Reader("c")).save(path)
     monkeypatch.setitem(sys.modules, "tree_sitter_c", None)
+    grammar_packages._named.cache_clear()
     with pytest.raises(ImportError, match=r"my\.predictor: .*`pip install tree-sitter-c`"):
         Predictor.load(path)
 

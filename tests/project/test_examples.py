@@ -73,6 +73,7 @@ def test_every_example_is_run():
         "find_clones.py",
         "json_lines.py",
         "misuses.py",
+        "pick_plan.py",
         "sentiment.py",
         "token_baselines.py",
         "word_vectors.py",

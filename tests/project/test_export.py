@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import tf_graft
 from specs import CALLS
+from specs.share import SHARED
 from support import predictors, whole_model
 from support.checks import assert_close, normal, rngs, run_python, with_gradients
 from support.forests import SHAPES, random_batch
@@ -31,6 +32,10 @@ def portable(function, *inputs):
 @pytest.mark.parametrize("name", CALLS)
 def test_each_stock_form_equals_its_op(name):
     function, floats, others, _ = CALLS[name]
+    if others is SHARED:
+        with pytest.raises(ValueError, match="Put Share inside the model"):
+            portable(function, *floats, *others)
+        return
     stock, upstream = portable(function, *floats, *others), function(*floats, *others)
     others = [tf.constant(each) for each in others]
     assert_close(

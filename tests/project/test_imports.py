@@ -17,6 +17,8 @@ FORBIDDEN = {
     "graft_trees.__init__": HEAVY,
     "graft_trees": (*HEAVY, *ROOMS, "pyarrow"),
     **{room: (*HEAVY, *(each for each in ROOMS if each != room)) for room in ROOMS},
+    # An exported file names its reader.
+    "graft_trees.serving.onnx_predictor": (*HEAVY, "graft_trees.corpus"),
     "tf_graft.ops": ("keras", *ABOVE_THE_OPS),
     "tf_graft.layers": ABOVE_THE_OPS[1:],
     "tf_graft.trees": ("tf_graft.ops", "tf_graft.layers", *ABOVE_THE_OPS[2:]),

@@ -156,6 +156,7 @@ def test_our_translations_equal_tensorflows_ops(tmp_path):
             tf.math.unsorted_segment_sum(rows, ids, 4),
             tf.math.unsorted_segment_max(rows, ids, 4),
             tf.math.unsorted_segment_sum(x, tf.minimum(whole, 2), 4),
+            *(tf.roll(x, -1, 0), tf.roll(x, [1, 8], [0, -1]), tf.roll(x[:0], 1, 0)),
         ]
 
     x = np.float32([[-7, -1.5, 1e-9, 1, 2.5, 9], [3, 4, 5, -6, 7, 8]])

@@ -296,6 +296,18 @@ def convolve_and_pool(rows, filters, *parts):
     return tf_graft.tree_pool(rows, shared) + tf_graft.tree_pool(rows, shared, "mean")
 
 
+def on_tree(nodes, tree, **options):
+    nodes, forest = (
+        (nodes, tree) if isinstance(tree, dict) else tf_graft.pack(nodes, tree, **options)
+    )
+    rows, shared = tf_graft.share(nodes, forest)
+    return convolve_and_pool(rows, np.ones((1, 3, 2), "float32"), *shared_parts(shared))
+
+
+def shared_parts(shared):
+    return [shared[key] for key in ("layout", "forest", "trimmed", "whole", "starts")]
+
+
 def packed_head(nodes, labels, forest):
     labels, shared = layers.Share()([labels, forest])
     rows = layers.TreeConv(4, activation="tanh")([keras.layers.Embedding(9, 4)(labels), shared])
@@ -328,6 +340,7 @@ SPEC = Spec(
         "shared rows": Call(convolve_and_pool, floats((ROWS, 2), (2, 3, 3)), SHARED),
     },
     custom_call=True,
+    on_tree=on_tree,
     layers={
         "Share": LayerCase(
             lambda: layers.Share(),

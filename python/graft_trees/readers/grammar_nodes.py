@@ -101,7 +101,7 @@ def _with_words(parsed: Parsed, labeller: Labeller, full: bool, mask_names: bool
             state = state.after.get(NAMED) or labeller.learn_step(state, None)
             has_children = down()
             if own is string:
-                words = labeller.words.of_string(_between(code, *extent, node.children), hidden)
+                words = labeller.words.of_string(_between(code, extent, node.children), hidden)
                 if words and parent != ROOT and "string" in labels[parent]:
                     words = words[: (left := words_left.get(parent, WORDS_OF_A_STRING))]
                     words_left[parent] = left - len(words)
@@ -154,8 +154,9 @@ def _link(uses: dict[int, int], count: int) -> list[int]:
     return previous
 
 
-def _between(code: bytes, start: int, stop: int, children: Sequence[Any]) -> str:
+def _between(code: bytes, extent: tuple[int, int], children: Sequence[Any]) -> str:
     """A node's text that belongs to none of its children. Some grammars hide a string's so."""
+    start, stop = extent
     if not children:
         return code[start:stop].decode("utf-8", "replace")
     if sum([child.end_byte - child.start_byte for child in children]) == stop - start:

@@ -67,12 +67,11 @@ def from_nested(
     parents: list[int] = []
     rows: list[Any] = []
     for node, parent in preorder(root, below, label):
-        is_key = isinstance(node, _Key)
-        node = node.key if is_key else node
-        labels.append(sys.intern(str(node if is_key else label(node))))
+        own, name = (node.key, node.key) if isinstance(node, _Key) else (node, label(node))
+        labels.append(sys.intern(str(name)))
         parents.append(parent)
         if features:
-            rows.append(features(node))
+            rows.append(features(own))
     return Tree(labels, parents, rows if features else None)
 
 

@@ -74,7 +74,7 @@ def from_explain(plan: Any, *, detail: str = "operators", encoding: str | None =
         raise TypeError(f"plan must be text, bytes or parsed JSON, got {type(plan).__name__}")
     nodes, parents = _walk(plan.get("Plan", plan))
     features = _features(nodes)
-    disabled = [node.get("Disabled") for node in nodes]
+    disabled: list[Any] = [node.get("Disabled") for node in nodes]
     if detail != "full" and any(disabled):
         _add_penalties(features, nodes, parents, disabled)
     elif detail == "full":

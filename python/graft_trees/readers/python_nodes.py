@@ -62,7 +62,7 @@ def tree_of(root: ast.AST, columns: Columns, detail: str, mask_names: bool) -> T
         node, parent = pending.pop(), above.pop()
         if node is None:
             continue
-        label, has_place, children, _ = _kind_of(type(node))
+        label, has_place, children, _ = _kind_of(node.__class__)
         index = len(labels)
         labels.append(label)
         parents.append(parent)
@@ -96,7 +96,7 @@ def _with_words(root: ast.AST, columns: Columns, full: bool, mask_names: bool) -
     pending: list[tuple[Any, int, str, _Scope]] = [(root, ROOT, "", scopes[0])]
     while pending:
         node, parent, field, scope = pending.pop()
-        kind, index = type(node), len(labels)
+        kind, index = node.__class__, len(labels)
         if node is None and not full:
             continue
         # A gap in a list counts: it tells {**a, b: c} from {b: a, **c}.

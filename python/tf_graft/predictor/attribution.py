@@ -31,13 +31,14 @@ class Attribution:
         self._function = tf.function(self._credits, autograph=False).get_concrete_function(*specs)
 
     def of_nodes(
-        self, example: ListedExamples, tables: InputTables, unit: int | None
+        self, example: ListedExamples, tables: InputTables, unit: int | None, node: int | None
     ) -> list[NDArray[np.float64]]:
         """Returns a score for each node of each tree."""
         layout = self._runner.layout
         arrays = collate(example, layout, tables, pad)
         sizes = [example.sizes(member)[0] for member in range(layout.members)]
-        found = self._function(self._weights(sizes, arrays, unit), *arrays)
+        weights = self._weights(sizes, arrays, unit)
+        found = self._function(weights if node is None else self._at(node, weights, sizes), *arrays)
         scores = {member: np.zeros(sizes[member]) for member in layout.trees}
         for sources, (ids, credits) in zip(self._sources, found, strict=True):
             members = [layout.inputs[each].member for each in sources]
@@ -67,6 +68,22 @@ class Attribution:
         else:
             marks[..., check_integer("unit", unit, 0, marks.shape[-1] - 1)] = 1
         return weights
+
+    def _at(self, node: int, weights: NDArray[np.float32], sizes: list[int]) -> NDArray[np.float32]:
+        """Keeps one node's marks, along the first axis that counts nodes."""
+        axes = self._runner.signature.outputs[self._output]
+        for axis, member in enumerate([axes.packed, *(axes.padded or ())]):
+            if member in self._runner.layout.trees:
+                row: Any = (
+                    *[slice(None)] * axis,
+                    check_integer("node", node, 0, sizes[member] - 1),
+                )
+                kept = np.zeros_like(weights)
+                kept[row] = weights[row]
+                return kept
+        raise ValueError(
+            "node needs an output for each node, but this output is for the whole tree"
+        )
 
     def _credits(self, weights: tf.Tensor, *tensors: tf.Tensor) -> list[Any]:
         fields = [each.field for each in self._runner.layout.inputs]

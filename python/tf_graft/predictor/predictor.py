@@ -10,11 +10,13 @@ import tensorflow as tf
 
 from graft_trees.checks import check_integer
 from graft_trees.examples import ListedExamples
+from graft_trees.files import local_file
 from graft_trees.layout import InputLayout, InputTables
 from graft_trees.serving.batches import predict
 from graft_trees.serving.lines import shares_by_line
 from graft_trees.serving.signature import Signature
 from graft_trees.serving.sources import check_readers, read_example, read_examples
+from graft_trees.serving.unknown_labels import UnknownLabels
 from graft_trees.tree import Tree
 from graft_trees.vocabularies import is_one_for_each_tree, tables_of
 from tf_graft.predictor import archive
@@ -55,6 +57,7 @@ class Predictor:
         self._model, self._vocabulary, self._reader = model, vocabulary, reader
         self._inputs = declared_names(model) or inputs
         self._signature: Signature | None = None
+        self._unknown = UnknownLabels()
         self._runners: dict[InputLayout, Runner] = {}
         self._attributions: dict[tuple[InputLayout, int | str], Attribution] = {}
 
@@ -91,12 +94,20 @@ class Predictor:
         if not (read := read_examples(sources, self._reader)):
             return []
         runner, tables = self._runner(examples := ListedExamples(read, "sources"))
+        self._unknown.check(examples, runner.layout, tables)
         outputs = predict(runner.outputs, runner.signature, examples, tables, max_nodes)
         if not tf.nest.is_nested(runner.structure):
             return outputs[0]
         return tf.nest.pack_sequence_as(runner.structure, outputs)
 
-    def explain(self, source: Any, *, output: int | str = 0, unit: int | None = None) -> Any:
+    def explain(
+        self,
+        source: Any,
+        *,
+        output: int | str = 0,
+        unit: int | None = None,
+        node: int | None = None,
+    ) -> Any:
         """Returns `{line: share}`: each node's `importance`, added up on the line where it begins.
 
         Lines count from 1, and the shares add up to 1 unless all are 0. A tuple of sources gives a
@@ -118,10 +129,19 @@ class Predictor:
                 "explain needs each node's line, but this reader's trees have no spans. "
                 "importance gives a share for each node instead."
             )
-        shares = shares_by_line(trees, self.importance(example, output=output, unit=unit))
+        shares = shares_by_line(
+            trees, self.importance(example, output=output, unit=unit, node=node)
+        )
         return shares if isinstance(source, tuple) else shares[0]
 
-    def importance(self, source: Any, *, output: int | str = 0, unit: int | None = None) -> Any:
+    def importance(
+        self,
+        source: Any,
+        *,
+        output: int | str = 0,
+        unit: int | None = None,
+        node: int | None = None,
+    ) -> Any:
         """Returns each node's share in a prediction: `[N]`, as `tf_graft.trees.draw` takes it.
 
         A node counts by the absolute value of gradient times input, summed over the channels of its
@@ -131,6 +151,8 @@ class Predictor:
             source: A text, bytes or a tree; or a tuple of those.
             output: The key of the model's output to explain, or its index in what a call returns.
             unit: The entry of that output's last axis, such as a class. By default the largest.
+            node: For an output for each node, the index of the one whose row to explain. By
+                default all the rows are summed.
 
         Example:
 
@@ -143,9 +165,10 @@ class Predictor:
         """
         example = ListedExamples([read_example(source, self._reader, "source")], "sources")
         runner, tables = self._runner(example)
+        self._unknown.check(example, runner.layout, tables)
         if (key := (runner.layout, output)) not in self._attributions:
             self._attributions[key] = Attribution(runner, output)
-        scores = self._attributions[key].of_nodes(example, tables, unit)
+        scores = self._attributions[key].of_nodes(example, tables, unit, node)
         total = sum(each.sum() for each in scores)
         if not np.isfinite(total):
             raise ValueError("The model's gradient is not finite for this source")
@@ -176,6 +199,47 @@ class Predictor:
         parts = self._model, self._vocabulary, self._reader, self._inputs, self._signature
         archive.write(path, archive.Contents(*parts))
 
+    def export(self, path: str | os.PathLike[str]) -> None:
+        """Writes one ONNX file, which `graft_trees.OnnxPredictor` serves without TensorFlow.
+
+        The file holds the model, the vocabularies, and the settings of a `Reader`. It is written
+        only once ONNX Runtime has given the model's outputs. Needs the `onnx` extra.
+
+        Raises:
+            ValueError: If ONNX cannot hold the model, or the model does not declare its inputs and
+                the predictor has not been called yet.
+
+        Example:
+
+        >>> import tempfile
+        >>> reader = tf_graft.trees.Reader("brackets")
+        >>> inputs = [keras.Input((None,), dtype="int32") for _ in ("labels", "parents")]
+        >>> labels, forest = tf_graft.layers.Pack()(inputs)
+        >>> pooled = tf_graft.layers.TreePool()([keras.layers.Embedding(4, 3)(labels), forest])
+        >>> predictor = tf_graft.Predictor(keras.Model(inputs, pooled), ["", "?", "a", "b"], reader)
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     predictor.export(f"{folder}/my.onnx")
+        ...     graft_trees.OnnxPredictor(f"{folder}/my.onnx")(["(a b)"]).shape
+        (1, 3)
+        """
+        from tf_graft.predictor import onnx_export  # Needs the extra.
+
+        target, layout = local_file(path), declared_layout(self._model, self._vocabulary)
+        if self._signature and not (layout and self._signature.suits(layout)):
+            layout = self._signature.layout
+        if layout is None:
+            raise ValueError(
+                "The model does not declare its inputs. Call the predictor once first."
+            )
+        runner = Runner(self._model, layout, self._signature)
+        tables = tables_of(self._vocabulary, len(layout.trees))
+        owners = dict(zip(layout.trees, tables, strict=True))
+        strings = (
+            (i, *each) for i, each in enumerate(layout.inputs) if each.field.kind == "strings"
+        )
+        runner.check_vocabularies({i: owners[member][field.name] for i, member, field in strings})
+        onnx_export.write(target, runner, self._reader, tables)
+
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Predictor":
         """Opens what `save` wrote, and runs no code from it.
@@ -200,8 +264,9 @@ class Predictor:
         self._check_keys(examples)
         layout, tables = examples.layout(self._vocabulary, self._inputs)
         if (layout := fitted(layout, self._model)) not in self._runners:
-            self._runners[layout] = Runner(self._model, layout, self._signature)
-            self._signature = self._runners[layout].signature
+            runner = Runner(self._model, layout, self._signature)
+            runner.check_vocabularies(tables)
+            self._runners[layout], self._signature = runner, runner.signature
         return self._runners[layout], tables
 
     def _check_keys(self, examples: ListedExamples) -> None:

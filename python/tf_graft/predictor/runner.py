@@ -6,10 +6,11 @@ from typing import Any
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from graft_trees.layout import InputLayout
+from graft_trees.layout import InputLayout, InputTables
 from graft_trees.serving.signature import Signature
 from tf_graft.predictor.inputs import arranged, specs_of
 from tf_graft.predictor.output_axes import output_axes
+from tf_graft.predictor.table_sizes import table_sizes
 
 
 class Runner:
@@ -26,14 +27,25 @@ class Runner:
 
     def __init__(self, model: Any, layout: InputLayout, stored: Signature | None) -> None:
         self.model, self.layout = model, layout
-        function = tf.function(lambda *tensors: self._dense_outputs(tensors), autograph=False)
+        function = tf.function(lambda *tensors: self.dense_outputs(tensors), autograph=False)
         self._function = function.get_concrete_function(*specs_of(layout))
         self.structure = self._function.structured_outputs
         if stored and stored.suits(layout):
             axes = stored.outputs
         else:
-            axes = output_axes(self._dense_outputs, layout, bool(getattr(model, "inputs", None)))
+            axes = output_axes(self.dense_outputs, layout, bool(getattr(model, "inputs", None)))
         self.signature = Signature(layout, axes)
+
+    def check_vocabularies(self, tables: InputTables) -> None:
+        graph = self._function.graph
+        for index, ids in tables.items():
+            for rows, name in table_sizes(graph, graph.inputs[index]):
+                if ids.size > rows:
+                    raise ValueError(
+                        f"The vocabulary of {self.layout.inputs[index].field.name!r} has "
+                        f"{ids.size} entries, but the model's table at {name} has only {rows} "
+                        "rows. Pass the vocabulary that the model was trained with."
+                    )
 
     def call_model(self, tensors: Sequence[tf.Tensor]) -> Any:
         return self.model(arranged(self.layout, tensors), training=False)
@@ -42,7 +54,7 @@ class Runner:
         outputs = self._function(*map(tf.constant, arrays))
         return [each.numpy() for each in tf.nest.flatten(outputs)]
 
-    def _dense_outputs(self, tensors: Sequence[tf.Tensor]) -> Any:
+    def dense_outputs(self, tensors: Sequence[tf.Tensor]) -> Any:
         return tf.nest.map_structure(_dense, self.call_model(tensors))
 
 

@@ -63,8 +63,13 @@ class _Scope:
             identity.input[0] = self._add("SelectV2", "output", [lookup, value, value], T=dtype)
 
     def _lookup(self, assertion: Any) -> str:
-        failed = self._add("LogicalNot", "y", [assertion.input[0]])
+        # Counting the entries that fail takes fewer ops than a runtime needs for `All`.
+        every = self.nodes.get(assertion.input[0].partition(":")[0])
+        condition, *axes = every.input[:2] if every and every.op == "All" else assertion.input[:1]
+        failed = self._add("LogicalNot", "y", [condition])
         index = self._add("Cast", "y", [failed], SrcT=_BOOL, DstT=_INT32)
+        if axes:
+            index = self._add("Sum", "output", [index, *axes], T=_INT32, Tidx=_INT32)
         inputs = [self._constant([True]), index, self._constant(0)]
         lookup = self._add(
             "GatherV2", "output", inputs, Tparams=_BOOL, Tindices=_INT32, Taxis=_INT32

@@ -19,7 +19,7 @@ OPSET = 18  # The first in which scattering can take a maximum.
 _MAX_BYTES = 2**31 - 1  # Of any protocol buffer.
 
 
-def convert(function: Any, input_names: list[str]) -> bytes:
+def convert(function: Any, input_names: list[str], metadata: dict[str, str]) -> bytes:
     """`function` takes plain tensors, and gives a dict of them."""
     refuse_native_ops(function.graph.as_graph_def())
     if any(x.dtype == tf.bfloat16 for op in function.graph.get_operations() for x in op.outputs):
@@ -54,6 +54,7 @@ def convert(function: Any, input_names: list[str]) -> bytes:
     unknown = sorted(set(_unknown_ops(model.graph)))
     if unknown:
         raise ValueError(f"ONNX has no form of these ops of the model: {', '.join(unknown)}")
+    onnx.helper.set_model_props(model, metadata)
     return model.SerializeToString()
 
 

@@ -1,6 +1,7 @@
 """Inputs on which to compare a converted model with the original."""
 
 import warnings
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from graft_trees.parents import PAD, ROOT
 from tf_graft.exporting.signatures import FlatModel, tree_inputs
 
 # Items and nodes. Two sizes show that neither is fixed in the file.
-_SIZES = (3, 7), (2, 64)
+SIZES = (3, 7), (2, 64)
 
 
 class Example(NamedTuple):
@@ -43,8 +44,8 @@ def flat_example(original: Any, flat: FlatModel, inputs: Any) -> Example:
 
 def made_up_examples(original: Any, specs: list[tf.TensorSpec]) -> list[Example]:
     """Random numbers, ids of 1, and trees where the graph shows that trees are wanted."""
-    formats, rng, examples = tree_inputs(original.graph), np.random.default_rng(0), []
-    for batch, nodes in _SIZES:
+    formats, rng, batches = tree_inputs(original.graph), np.random.default_rng(0), []
+    for batch, nodes in SIZES:
         inputs: list[np.ndarray] = []
         for index, spec in enumerate(specs):
             is_ragged = index + 1 < len(specs) and specs[index + 1].name.endswith("_row_splits")
@@ -57,15 +58,25 @@ def made_up_examples(original: Any, specs: list[tf.TensorSpec]) -> list[Example]
             shape = [size or (nodes if axis else batch) for axis, size in enumerate(sizes)]
             value = _made_up(rng, shape, spec.dtype, formats.get(index))
             inputs.append(value.reshape(-1, *shape[2:]) if is_ragged else value)
+        batches.append(inputs)
+    return accepted_examples(original, specs, batches)
+
+
+def accepted_examples(
+    original: Any, specs: list[tf.TensorSpec], batches: Iterable[Sequence[np.ndarray]]
+) -> list[Example]:
+    """Leaves out the made-up batches that the model refuses."""
+    examples = []
+    for inputs in batches:
         try:
-            examples.append(_example(original, specs, inputs))
+            examples.append(_example(original, specs, list(inputs)))
         except tf.errors.OpError as error:
             refusal = _reason(error)
     if not examples:
         warnings.warn(
             "The ONNX file will be loaded, but not run: pass example_inputs to check its outputs. "
             f"The model refused the inputs that were made up for it: {refusal}",
-            stacklevel=4,
+            stacklevel=7,
         )
     return examples
 

@@ -29,6 +29,9 @@ class _Site:
             raise ValueError(f"the rank of {tensor} is unknown")
         return rank
 
+    def shape(self, tensor: str) -> list[int]:
+        return list(self._graph.get_shape(tensor) or ())
+
     def as_int64(self, tensor: str) -> str:
         if self._graph.get_dtype(tensor) == TensorProto.INT64:
             return tensor
@@ -83,6 +86,17 @@ def _floored(op: _Site) -> str:
 def _reshape(op: _Site) -> str:
     """By default, a size of 0 would mean "as in the input"."""
     return op("Reshape", op.inputs[0], op.as_int64(op.inputs[1]), allowzero=1)
+
+
+@_translates("Roll")
+def _roll(op: _Site) -> str:
+    """tf2onnx's form fails on a scalar shift, and on one that exceeds the axis."""
+    rolled, shifts = op.inputs[0], op("Reshape", op.as_int64(op.inputs[1]), [-1])
+    for place, axis in enumerate(np.ravel(op.node.inputs[2].get_tensor_value()).tolist()):
+        size = op("Gather", op("Shape", rolled), axis)
+        sources = op("Sub", op("Range", 0, size, 1), op("Gather", shifts, place))
+        rolled = op("Gather", rolled, op("Mod", sources, op("Max", size, 1)), axis=axis)
+    return rolled
 
 
 @_translates("Erfc")
@@ -144,3 +158,17 @@ def _segments(op: _Site) -> str:
     full = op("ScatterElements", empty, ids, data, reduction="add" if is_sum else "max")
     kept = op("Slice", full, [0], count)
     return kept if dtype == op.dtype else op("Cast", kept, to=op.onnx_dtype)
+
+
+@_translates("TensorScatterAdd", "TensorScatterMax")
+def _scatter(op: _Site) -> str:
+    """Scatters rows by their elements, since ScatterND's threads race where indices repeat."""
+    base, indices, updates = op.inputs
+    indices, reduction = op.as_int64(indices), "add" if op.type == "TensorScatterAdd" else "max"
+    if op.shape(op.inputs[1])[1:] != [1]:
+        return op("ScatterND", base, indices, updates, reduction=reduction)
+    if (rank := op.rank(updates)) != 2:
+        indices = op("Reshape", indices, [-1] + [1] * (rank - 1))
+    if rank > 1 and op.shape(updates)[1:] != [1]:
+        indices = op("Expand", indices, op("Shape", updates))
+    return op("ScatterElements", base, indices, updates, reduction=reduction)

@@ -1,16 +1,17 @@
 """Traces, converts and checks a model, and only then writes the file."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import keras
+import tensorflow as tf
 
 from graft_trees.files import replacing
 from tf_graft.exporting.onnx.convert import convert
-from tf_graft.exporting.onnx.examples import flat_example, made_up_examples
+from tf_graft.exporting.onnx.examples import Example, flat_example, made_up_examples
+from tf_graft.exporting.onnx.fast_forms import onnx_form
 from tf_graft.exporting.onnx.verify import verify
-from tf_graft.exporting.portable import stock_form
 from tf_graft.exporting.signatures import FlatModel
 from tf_graft.ops.dispatch import native
 
@@ -27,18 +28,33 @@ def write_onnx(model: Any, path: Path, signature: Sequence[Any], example_inputs:
     if not model.built:
         raise ValueError("The model has no weights yet. Build, call or train it before the export.")
     flat = FlatModel(model, signature)
-    with _Unchanging():
+
+    def examples(original: Any) -> list[Example]:
+        if example_inputs is None:
+            return made_up_examples(original, flat.specs)
+        return [flat_example(original, flat, example_inputs)]
+
+    write_file(path, onnx_contents(flat, examples, {}))
+
+
+def onnx_contents(
+    flat: FlatModel, examples: Callable[[Any], list[Example]], metadata: dict[str, str]
+) -> bytes:
+    """`examples` takes the traced original, and gives the batches on which to check the result."""
+    # On a GPU, TensorFloat-32 would round the reference so much that right files were refused.
+    with _Unchanging(), tf.device("/device:CPU:0"):
         # First, or a tf.function within the model would keep the native ops.
-        with native.replaced_by(stock_form):
+        with native.replaced_by(onnx_form):
             stock = flat.trace()
         original = flat.trace()
-    if example_inputs is None:
-        examples = made_up_examples(original, flat.specs)
-    else:
-        examples = [flat_example(original, flat, example_inputs)]
-    contents = convert(stock, [spec.name for spec in flat.specs])
-    verify(contents, original, examples)
+    with tf.device("/device:CPU:0"):
+        checked_on = examples(original)
+    contents = convert(stock, [spec.name for spec in flat.specs], metadata)
+    verify(contents, original, checked_on)
+    return contents
 
+
+def write_file(path: Path, contents: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as draft:
         draft.write_bytes(contents)

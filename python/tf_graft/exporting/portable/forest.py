@@ -108,6 +108,8 @@ class Forest(NamedTuple):
 def never_ends(parents: tf.Tensor) -> tf.Tensor:
     """Each round doubles the steps taken upwards, so all but cycles soon pass their roots."""
     count = tf.size(parents, tf.int64)
+    # Where every parent precedes its child, there is no cycle to look for.
+    parents = tf.where(tf.reduce_any(parents >= tf.range(count)), parents, -1)
     _, ancestors = tf.while_loop(
         lambda steps, ancestors: (steps <= count) & tf.reduce_any(ancestors >= 0),
         lambda steps, up: (steps * 2, tf.where(up >= 0, tf.gather(up, tf.maximum(up, 0)), up)),

@@ -73,7 +73,7 @@ def _sections(words: tf.Tensor, layout: tf.Tensor) -> tuple[Axis, tf.Tensor, tf.
 
 def padded_rows(words: tf.Tensor, layout: tf.Tensor) -> tf.Tensor:
     """Where each packed row lies in the flattened padded batch."""
-    forest = _forest(words, layout)
+    forest = packed_forest(words, layout)
     return forest.rows.items * shape_of(layout)[-2] + forest.padded_indices
 
 
@@ -84,11 +84,11 @@ def fitted(value: tf.Tensor, count: tf.Tensor, given: tf.Tensor) -> tf.Tensor:
 
 
 def decode(words: tf.Tensor, layout: tf.Tensor, given_rows: tf.Tensor) -> Forest:
-    forest = _forest(words, layout)
+    forest = packed_forest(words, layout)
     return forest._replace(real=fitted(forest.real, forest.node_shape[0], given_rows))
 
 
-def _forest(words: tf.Tensor, layout: tf.Tensor) -> Forest:
+def packed_forest(words: tf.Tensor, layout: tf.Tensor) -> Forest:
     return shared(lambda: _decode(words, layout), "packed", words, layout)
 
 

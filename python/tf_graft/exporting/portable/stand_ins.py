@@ -6,10 +6,14 @@ from typing import Any, TypeVar
 import tensorflow as tf
 
 from tf_graft.library import library
+from tf_graft.ops.tree_input import shares
 
 Form = TypeVar("Form", bound=Callable[..., Any])
 
 _FORMS: dict[str, Callable[..., Any]] = {}
+_ALREADY_SHARED = (
+    "A forest that was shared outside the model has no portable form. Put Share inside the model."
+)
 
 
 def stands_for(name: str) -> Callable[[Form], Form]:
@@ -22,15 +26,20 @@ def stands_for(name: str) -> Callable[[Form], Form]:
     return register
 
 
-def stock_form(name: str) -> Callable[..., Any]:
-    """Returns a stand-in for the raw op's wrapper called `name`."""
+def stock_form(name: str, form: Callable[..., Any] | None = None) -> Callable[..., Any]:
+    """Returns a stand-in for the raw op's wrapper called `name`: by default, the registered one."""
+    if name == "graft_unshare":
+        raise ValueError(_ALREADY_SHARED)
     if name not in _FORMS:
         raise ValueError(f"{name} has no portable form: the model must not take gradients inside")
 
     @tf.autograph.experimental.do_not_convert
     def stand_in(*args: Any, **kwargs: Any) -> Any:
+        if isinstance(kwargs.get("forest"), list) and shares(kwargs):
+            raise ValueError(_ALREADY_SHARED)
         shapes = _native_shapes(name, args, kwargs)
-        outputs = list(map(tf.ensure_shape, tf.nest.flatten(_FORMS[name](*args, **kwargs)), shapes))
+        results = tf.nest.flatten((form or _FORMS[name])(*args, **kwargs))
+        outputs = list(map(tf.ensure_shape, results, shapes))
         return outputs[0] if len(outputs) == 1 else outputs
 
     return stand_in

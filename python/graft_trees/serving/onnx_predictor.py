@@ -1,0 +1,155 @@
+"""Serves an exported predictor from source text, with ONNX Runtime alone."""
+
+import json
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+
+from graft_trees.checks import check_integer
+from graft_trees.examples import ListedExamples
+from graft_trees.extras import require
+from graft_trees.layout import InputLayout
+from graft_trees.readers.reader import Reader
+from graft_trees.serving.batches import predict
+from graft_trees.serving.onnx_format import DESCRIPTION_KEY, has_checksum, structured
+from graft_trees.serving.signature import Signature
+from graft_trees.serving.sources import check_readers, read_examples
+from graft_trees.serving.unknown_labels import UnknownLabels
+from graft_trees.vocabularies import ids_of
+
+_ONLY_FATAL_LOGS = 4
+
+
+class OnnxPredictor:
+    """Serves the file that `Predictor.export` wrote. It needs onnxruntime, but no TensorFlow.
+
+    Loading runs no code from the file. Calls may come from many threads.
+
+    Args:
+        path: The ONNX file.
+        reader: Replaces the stored reader. One of your own is not stored, so it must be given: a
+            callable from a source to a `Tree`, or a tuple with one for each tree of an example.
+        threads: How many threads one call may use. By default ONNX Runtime takes all cores.
+
+    Raises:
+        ValueError: If the file is damaged, of another kind or from a newer release, or if it needs
+            a `reader`.
+        ImportError: With the package's name, if onnxruntime or the reader's grammar is missing.
+
+    Example:
+
+    >>> graft_trees.OnnxPredictor("absent.onnx")
+    Traceback (most recent call last):
+    FileNotFoundError: [Errno 2] No such file or directory: 'absent.onnx'
+    """
+
+    def __init__(
+        self, path: str | os.PathLike[str], reader: Any = None, *, threads: int | None = None
+    ) -> None:
+        runtime = require("onnxruntime", "OnnxPredictor")
+        options = runtime.SessionOptions()
+        options.log_severity_level = _ONLY_FATAL_LOGS
+        options.intra_op_num_threads = (
+            0 if threads is None else check_integer("threads", threads, 1)
+        )
+        try:
+            self._session = _open(runtime, Path(path).read_bytes(), options)
+            saved = json.loads(self._session.get_modelmeta().custom_metadata_map[DESCRIPTION_KEY])
+            self._reader = _stored_reader(saved["readers"]) if reader is None else reader
+            self._signature, self._structure = (
+                Signature.from_json(saved["signature"]),
+                saved["outputs"],
+            )
+            self._vocabulary = tuple(
+                {name: ids_of(labels) for name, labels in each.items()}
+                for each in saved["vocabularies"]
+            )
+        except (ValueError, KeyError, TypeError) as error:
+            cause = f"its metadata lacks {error}" if isinstance(error, KeyError) else error
+            raise ValueError(f"cannot load {path}: {cause}") from error
+        check_readers(self._reader)
+        self._names = [each.name for each in self._session.get_inputs()]
+        self._unknown = UnknownLabels()
+        layout = self._signature.layout
+        by_tree = [[x.name for m, x in layout.inputs if m == member] for member in layout.trees]
+        self._inputs = by_tree if layout.by_name else None
+
+    @property
+    def reader(self) -> Any:
+        """What turns a source into a tree."""
+        return self._reader
+
+    def __call__(self, sources: Iterable[Any], *, max_nodes: int = 2**15) -> Any:
+        """Returns the model's outputs, in its structure and in the order of the sources.
+
+        An output for each tree is one array. An output for each node is a list with an array for
+        each source. No sources give an empty list.
+
+        Args:
+            sources: Texts, bytes or trees; or tuples of those and of NumPy arrays, for a model
+                of several inputs.
+            max_nodes: Bounds B times N in each batch. A larger tree goes alone.
+
+        Raises:
+            ValueError: If a source cannot be read, or does not give what the model takes.
+        """
+        check_integer("max_nodes", max_nodes, 1)
+        if not (read := read_examples(sources, self._reader)):
+            return []
+        examples = ListedExamples(read, "sources")
+        if examples.trees != len(self._vocabulary):
+            raise ValueError(
+                f"The model takes {len(self._vocabulary)} trees for each prediction, but each "
+                f"source gives {examples.trees}. Several go in a tuple."
+            )
+        layout, tables = examples.layout(self._vocabulary, self._inputs)
+        self._check_fits(layout)
+        self._unknown.check(examples, layout, tables)
+        signature = self._signature._replace(layout=layout)
+        return structured(
+            self._structure, predict(self._run, signature, examples, tables, max_nodes)
+        )
+
+    def _check_fits(self, layout: InputLayout) -> None:
+        due, given = ([field for _, field in x.inputs] for x in (self._signature.layout, layout))
+        loses_fractions = any(
+            (theirs.dtype, ours.dtype) == ("float32", "int32")
+            for ours, theirs in zip(due, given, strict=False)
+        )
+        if loses_fractions or not self._signature.suits(layout):
+            ours, theirs = (", ".join(f"{x} as {x.dtype}" for x in each) for each in (due, given))
+            raise ValueError(f"The model takes {ours}; but each source gives {theirs}")
+
+    def _run(self, arrays: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
+        inputs = zip(self._names, arrays, self._signature.layout.inputs, strict=True)
+        feed = {name: array.astype(due.field.dtype, copy=False) for name, array, due in inputs}
+        try:
+            return self._session.run(None, feed)
+        except Exception as error:  # The runtime's errors have no common base but this.
+            raise ValueError(f"The model refuses these sources: {error}") from error
+
+
+def _open(runtime: Any, contents: bytes, options: Any) -> Any:
+    is_ours = has_checksum(contents)
+    try:
+        session = runtime.InferenceSession(contents, options, ["CPUExecutionProvider"])
+    except Exception as error:
+        problem = "this ONNX Runtime cannot run it" if is_ours else "it is damaged, or no ONNX file"
+        raise ValueError(f"{problem}: {error}") from error
+    if not is_ours:
+        raise ValueError(
+            "it is a foreign ONNX file, without a reader and vocabularies. Predictor.export "
+            "writes those, and tf_graft.export does not."
+        )
+    return session
+
+
+def _stored_reader(settings: Any) -> Any:
+    if isinstance(settings, list):
+        return tuple(map(_stored_reader, settings))
+    if settings is None:
+        raise ValueError("its reader was the user's own, and is not stored. Pass it as reader=.")
+    return Reader.from_config(settings)

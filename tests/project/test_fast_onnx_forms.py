@@ -1,0 +1,71 @@
+"""The forms that only ONNX files use, against the native ops."""
+
+import keras
+import numpy as np
+import onnxruntime
+import pytest
+
+import tf_graft
+from support.checks import assert_close
+from support.forests import SHAPES, random_batch
+from tf_graft import PAD, ROOT, layers
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def both(tmp_path_factory):
+    keras.utils.set_random_seed(0)
+    inputs = [keras.Input((None, 3), name="x"), keras.Input((None,), dtype="int32", name="tree")]
+    pair = layers.Pack()(inputs)
+    outputs = [
+        layers.TreeConv(2, weighting=x, bias_initializer="normal")(pair)
+        for x in ("paddle", "tbcnn")
+    ]
+    outputs += [layers.TreeNormalization(scope)(pair) for scope in ("node", "tree")]
+    model = keras.Model(inputs, [*outputs, layers.TreePool()(pair)])
+    path = tmp_path_factory.mktemp("onnx") / "model.onnx"
+    tf_graft.export(model, path, format="onnx")
+    session = onnxruntime.InferenceSession(path)
+    return model, lambda x, tree: session.run(None, {"x": x, "tree": np.int32(tree)})
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_any_numbering_and_any_padding(both, shape, rng):
+    native, session = both
+    for size in (1, 1), (4, 5), (5, 100), (0, 3), (2, 0):
+        tree = random_batch(rng, *size, "parents", shape)
+        x = np.float32(np.where((tree == PAD)[..., None], np.nan, rng.normal(size=(*size, 3))))
+        assert_close(session(x, tree), native([x, tree]), 1e-4)
+
+
+def test_a_large_mean_and_a_large_item(both, rng):
+    native, session = both
+    x = np.float32(rng.normal(size=(1, 50_000, 3)) + 1e5)
+    tree = np.full((1, 50_000), ROOT, "int32")
+    assert_close(session(x, tree)[2:], native([x, tree])[2:], 1e-4)
+
+
+def test_nan_and_infinities_stay_in_their_item(both):
+    native, session = both
+    x = np.float32([[[1, np.nan, -np.inf], [np.inf, 2, -np.inf]], [[1, 2, 4], [3, 5, 6]]])
+    tree = np.int32([[ROOT, 0]] * 2)
+    found, expected = session(x, tree), native([x, tree])
+    np.testing.assert_array_equal(found[-1], expected[-1])
+    assert_close([each[2:] for each in found[:-1]], [each[2:] for each in expected[:-1]])
+
+
+@pytest.mark.parametrize(
+    ("tree", "message"),
+    [
+        ([ROOT, 3, 0], "out of range"),
+        ([ROOT, -3, 0], "out of range"),
+        ([ROOT, PAD, 1], "parent which is padding"),
+        ([ROOT, 1, 0], "cycle or a self-loop"),
+        ([ROOT, 2, 1], "cycle or a self-loop"),
+        ([ROOT, 0], "must begin with the shape of the tree"),
+    ],
+)
+def test_bad_parents_are_an_error(both, tree, message):
+    with pytest.raises(Exception, match=message):
+        both[1](np.ones((1, 3, 3), "float32"), [tree])
