@@ -62,12 +62,13 @@ gpu-glue-check: $(VENV)/.ready
 	@$(MAKE) --no-print-directory -j$(JOBS) -f tests/native/glue/glue.mk PYTHON=$(BIN)/python \
 	  build/native/glue/runner
 	$(BIN)/python tests/native/check.py build/native/glue/runner --cases 20
+	$(BIN)/python tests/native/count_steps.py build/native/glue/runner
 
 # These two use $(PYTHON), not .venv. It needs JAX, and for the first PyTorch too.
 gpu-check:
 	@$(NATIVE) PYTHON=$(PYTHON) build/native/gpu/runner build/native/gpu/handlers.so
-	$(PYTHON) tests/native/gpu_check.py build/native/gpu/runner
 	$(PYTHON) tests/native/jax_check.py build/native/gpu CUDA
+	$(PYTHON) tests/native/gpu_check.py build/native/gpu/runner
 
 jax-check:
 	@$(NATIVE) PYTHON=$(PYTHON) build/native/plain/runner build/native/plain/handlers.so

@@ -31,3 +31,12 @@ def _full_precision():
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+@pytest.fixture
+def on_cpu():
+    """For a test of an error that only the CPU raises, such as that of a damaged forest."""
+    import tensorflow as tf
+
+    with tf.device("CPU"):
+        yield

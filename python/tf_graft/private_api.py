@@ -6,6 +6,7 @@ Each is looked up when it is called, so that a release which drops one cannot br
 import contextlib
 import copy
 import inspect
+import itertools
 from collections.abc import Callable, Collection, Iterator
 from types import FrameType
 from typing import Any, NamedTuple
@@ -51,6 +52,28 @@ def _frames() -> Iterator[FrameType]:
 
 def keras_is_exporting_onnx() -> bool:
     return any(each.f_globals.get("__name__") == "keras.src.export.onnx" for each in _frames())
+
+
+def cancel_xla_for_keras_step() -> None:
+    """If Keras is tracing a step of `fit`, `evaluate` or `predict`, that step will run uncompiled.
+
+    Keras turns XLA on in `compile()` when it sees a GPU, before it knows what the model calls.
+    """
+    if tf.executing_eagerly():
+        return
+    outer = list(itertools.dropwhile(lambda each: not _is_keras_step(each), _frames()))
+    for frame in outer:
+        if options := frame.f_locals.get("tracing_options"):
+            # TensorFlow reads these once the trace is done.
+            if options.attributes.pop("_XlaMustCompile", False):
+                options.attributes.pop("_noinline", None)
+                outer[0].f_locals["self"].jit_compile = False
+            return
+
+
+def _is_keras_step(frame: FrameType) -> bool:
+    place = frame.f_globals.get("__name__"), frame.f_code.co_name
+    return place == ("keras.src.backend.tensorflow.trainer", "one_step_on_data")
 
 
 class LayerCall(NamedTuple):

@@ -62,8 +62,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* bytes, size_t size) {
   const auto forest = Build(runtime, DrawBatch(data), /*packs=*/true, block);
   if (!forest) return -1;
   Damage(data, reinterpret_cast<int32_t*>(block.data()), block.size() / sizeof(int32_t));
-  bool sound = HasSoundStarts(*forest);
-  if (sound) cpu::Execute({runtime, {"baseline"}}, CheckNodes{*forest, kPaddedWidth, &sound});
-  assert(sound == IsTrueForest(*forest));
+  int32_t damaged = 0;
+  cpu::Execute({runtime, {"baseline"}}, CheckPacked{*forest, kPaddedWidth, &damaged});
+  assert(!damaged == IsTrueForest(*forest));
   return 0;
 }

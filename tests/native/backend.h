@@ -19,21 +19,28 @@ struct Request final : TextAttributes {
 
   std::string String(const char* key) const override { return attributes.at(key); }
 
+  // When only a plan is asked for, the host holds no memory for the float32 tensors.
+  static bool IsHollow(DType dtype) {
+    static const bool plans_only = std::getenv("PLAN_ONLY");
+    return plans_only && dtype == DType::kFloat32;
+  }
+
   Tensor Allocate(Allocator& allocator, DType dtype, const Shape& shape) {
     Tensor tensor{dtype, shape};
+    if (&allocator == &runtime && IsHollow(dtype)) return tensor;
     tensor.data = memory.emplace_back(allocator, tensor.bytes()).data();
     return tensor;
   }
 
   Tensor Upload(cuda::Gpu& gpu, const Tensor& source) {
     const Tensor copy = Allocate(gpu, source.dtype, source.shape);
-    gpu.Upload(source.data, source.bytes(), copy.data);
+    if (source.data) gpu.Upload(source.data, source.bytes(), copy.data);
     return copy;
   }
 
   Tensor Download(cuda::Gpu& gpu, const Tensor& source) {
     const Tensor copy = Allocate(runtime, source.dtype, source.shape);
-    gpu.Download(source.data, source.bytes(), copy.data);
+    if (copy.data) gpu.Download(source.data, source.bytes(), copy.data);
     return copy;
   }
 
@@ -47,9 +54,15 @@ struct Request final : TextAttributes {
   std::list<Buffer<char>> memory;
 };
 
+struct Cost {
+  int waits = 0, launches = 0;
+};
+
 struct Answer {
   std::vector<Tensor> outputs;  // On the host.
   double seconds = 0;           // For each repeat.
+  Cost cost;                    // Of the operator alone.
+  Names on_host;                // The arguments that a GPU's kernel keeps in the host's memory.
 };
 
 struct Backend {
@@ -65,5 +78,8 @@ Answer CallDirectly(Request& request, const cpu::SimdLevel& level, cuda::Gpu* gp
 
 // A real one, or the emulation: whichever is linked.
 cuda::Gpu& TheGpu();
+
+// What the emulation has counted since this was last called. A real GPU counts nothing.
+Cost TakeCost();
 
 }  // namespace graft

@@ -51,12 +51,18 @@ Answer CallDirectly(Request& request, const cpu::SimdLevel& level, cuda::Gpu* gp
   auto start = std::chrono::steady_clock::now();
   for (int run = 0; run <= request.repeats; ++run) {
     op->Run(call);
+    // A step's time includes the upload of what the host has made for the device's kernels.
+    for (const auto& [index, output] : call.outputs) {
+      if (!gpu || call.IsOnGpu(index) || request.repeats == 0 || !output.data) continue;
+      gpu->Upload(output.data, output.bytes(), Buffer<char>(*gpu, output.bytes()).data());
+    }
     if (gpu && (run == 0 || run == request.repeats)) gpu->Synchronize();
     if (run == 0) start = std::chrono::steady_clock::now();
   }
   const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
 
-  Answer answer{{}, elapsed.count() / std::max(request.repeats, 1)};
+  Answer answer;
+  answer.seconds = elapsed.count() / std::max(request.repeats, 1);
   for (size_t i = 0; i < request.output_names.size(); ++i) {
     const Tensor& output = call.outputs.at(i);
     answer.outputs.push_back(call.IsOnGpu(i) ? request.Download(*gpu, output) : output);

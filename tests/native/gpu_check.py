@@ -1,6 +1,7 @@
 """Checks the CUDA core on a real GPU, then times it against PyTorch. Needs no TensorFlow."""
 
 import argparse
+import itertools
 import os
 import re
 import shutil
@@ -13,13 +14,16 @@ import torch
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from check import check_all
+from check import check_all, check_gpu_variants
 from specs.merge import ZERO_FIELDS
+from support.packed_forest import NODE
 from support.paths import PROJECT
 from support.runner import Runner
+from support.training_step import Step, syntax_trees
 
 ASTS = PROJECT / "benchmarks/python_asts.npz"
 REPEATS = 20
+STEP_TREES = 128, 31 * 256
 
 
 def torch_seconds(function):
@@ -141,6 +145,54 @@ def time_tree_ops(run, rng, width=128):
     yield report("tree_encode forward and backward", torch_seconds(encode) / fused, 10, unit)
 
 
+def torch_step(step, parents):
+    """The same step by autograd, with its sparse matrices and any sharing worked out beforehand."""
+    real = parents >= -1
+    owners, local = np.nonzero(real)[0], parents[real]
+    matrix = patch_matrix(np.where(local >= 0, local + np.searchsorted(owners, owners), -1))
+    rows, count = np.arange(len(local)), len(step.labels)
+    if len(forest := step.trees["forest"]) > 1:
+        rows = forest[2][: 4 * len(local)].view(NODE)["row"]
+    # Only the first copy of a subtree computes its row.
+    (targets, sources), values = matrix._indices().numpy(), matrix._values()
+    kept = np.isin(targets // 3, np.unique(rows, return_index=True)[1])
+    cells = np.stack([3 * rows[targets // 3] + targets % 3, rows[sources]])[:, kept]
+    matrix = torch.sparse_coo_tensor(cells, values[kept], (3 * count, count))
+    forward, backward = (each.coalesce().to_sparse_csr().cuda() for each in (matrix, matrix.t()))
+    owners, members = torch.from_numpy(np.unique(np.stack([owners, rows]), axis=1)).cuda()
+    nodes = torch.from_numpy(step.table[step.labels]).cuda()
+    kernels = torch.from_numpy(step.filters).cuda().transpose(1, 2).flatten(1, 2)
+    biases = torch.zeros_like(kernels[:, 0])
+    weights = [each.requires_grad_() for each in (nodes, kernels, biases)]
+
+    class Gather(torch.autograd.Function):
+        forward = staticmethod(lambda _, x: forward @ x)
+        backward = staticmethod(lambda _, grad: backward @ grad)
+
+    def run():
+        x = nodes
+        for kernel, bias in zip(kernels, biases, strict=True):
+            x = torch.addmm(bias, Gather.apply(x).reshape(count, -1), kernel).relu()
+        x = x if len(members) == count else x[members]
+        index = owners[:, None].expand_as(x)
+        pooled = x.new_zeros(step.pooled.shape).scatter_reduce(0, index, x, "amax")
+        torch.autograd.grad(pooled.sum(), weights)
+        return pooled.detach()
+
+    return run
+
+
+def time_steps(run, width=128):
+    """Ours is the sum of its ops' times, with packing, sharing and uploads, and so no overlap."""
+    for count, shared in itertools.product(STEP_TREES, (False, True)):
+        labels, parents = syntax_trees(count)
+        ours = Step(run, labels, parents, width, shared=shared, repeats=REPEATS)
+        theirs = torch_step(ours, parents)
+        np.testing.assert_allclose(ours.pooled, theirs().cpu(), atol=1e-2 * ours.pooled.max())
+        title = f"{'shared ' * shared}step on {count} trees"
+        yield report(title, torch_seconds(theirs) / ours.seconds, 1, "times PyTorch")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("runner")
@@ -154,15 +206,19 @@ def main():
     os.environ.setdefault("CUBLAS", cublas[0] if cublas else "libcublas.so")
 
     check_all(*command, 100)
+    check_gpu_variants(*command, 50)
     if sanitizer := shutil.which("compute-sanitizer"):
         # It writes to the standard output, which the runner needs for itself.
-        check_all(*command, 20, [sanitizer, "--error-exitcode=1", "--log-file=/dev/stderr"])
+        launcher = [sanitizer, "--error-exitcode=1", "--log-file=/dev/stderr"]
+        check_all(*command, 20, launcher)
+        check_gpu_variants(*command, 10, launcher)
     else:
         print("compute-sanitizer is not on the PATH, and was skipped")
     rng = np.random.default_rng(0)
     with Runner(command, TF32="1", TIMING="1") as run:
-        met = [*time_tensor_ops(run, rng), *time_tree_ops(run, rng)]
+        met = [*time_tensor_ops(run, rng), *time_tree_ops(run, rng), *time_steps(run)]
     print(f"{sum(met)} of {len(met)} speed targets met")
+    sys.exit(not all(met))
 
 
 if __name__ == "__main__":

@@ -2,8 +2,8 @@
 // and "operators" list those instead.
 //
 // Request:  name repeats, count (key value)..., count (output dtype)..., count (input tensor)...
-// Reply:    "ok" seconds tensor...,  or "error" and a line of text
-// Tensor:   dtype rank size... newline bytes
+// Reply:    "ok" seconds waits launches on_host... newline tensor...,  or "error" and a line of
+// text Tensor:   dtype rank size... newline bytes
 #include <iostream>
 
 #include "tests/native/backend.h"
@@ -36,16 +36,18 @@ void ReadRequest(Request& request) {
     std::vector<int64_t> sizes(Read<int>());
     for (int64_t& size : sizes) size = Read<int64_t>();
     const Tensor input = request.Allocate(request.runtime, dtype, Shape(sizes));
-    std::cin.ignore().read(input.as<char>(), input.bytes());
+    std::cin.ignore().read(input.as<char>(), input.data ? input.bytes() : 0);
     request.inputs.Add(name, input);
   }
 }
 
 void WriteAnswer(const Answer& answer) {
-  std::cout << "ok " << answer.seconds << '\n';
+  std::cout << "ok " << answer.seconds << ' ' << answer.cost.waits << ' ' << answer.cost.launches;
+  for (const std::string& name : answer.on_host) std::cout << ' ' << name;
+  std::cout << '\n';
   for (const Tensor& output : answer.outputs) {
     for (int64_t size : output.shape.sizes()) std::cout << size << ' ';
-    std::cout.put('\n').write(output.as<char>(), output.bytes());
+    std::cout.put('\n').write(output.as<char>(), output.data ? output.bytes() : 0);
   }
 }
 

@@ -138,6 +138,7 @@ def test_masked_nodes_are_padding_whatever_the_tree_holds(tree_format, tree):
     assert unpack(packed, forest).numpy().tolist() == [b"a", b"", b"c", b""]
 
 
+@pytest.mark.usefixtures("on_cpu")
 def test_a_mask_beside_a_forest_must_hide_nothing():
     nodes, forest = pack([1.0, 2.0], [ROOT, 0])
     pool = tf.function(lambda mask: tree_pool(nodes, forest, mask=mask), jit_compile=True)

@@ -164,6 +164,7 @@ def test_mangled_arguments(name):
 @pytest.mark.parametrize(
     "name", [name for name, op in SCHEMAS.items() if signatures.takes_tree(op)]
 )
+@pytest.mark.usefixtures("on_cpu")
 def test_every_op_that_takes_a_tree_refuses_a_bad_one(name):
     """No public call gets a bad tree as far as a gradient op."""
     calls = [call for call in good_calls()[name] if call["tree_format"] == "parents"]

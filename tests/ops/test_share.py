@@ -233,6 +233,7 @@ def test_weights_after_share_train_through_a_traced_function_but_none_before_it(
         tape.gradient(tf.function(lambda x: after(weight * x))(x), weight)
 
 
+@pytest.mark.usefixtures("on_cpu")
 @given(SEEDS)
 def test_damage_gives_an_error_or_a_result_and_never_a_crash(seed):
     """Several changes at once, and parts of other forests. One change alone is always refused."""

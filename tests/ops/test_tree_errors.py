@@ -39,6 +39,7 @@ def test_a_bad_tree_names_the_item_and_the_node(family, item, message):
 
 
 @pytest.mark.parametrize("family", ON_TREE)
+@pytest.mark.usefixtures("on_cpu")
 def test_damage_to_any_field_of_a_forest_is_an_error(family):
     words, layout = FOREST
     assert np.isfinite(ON_TREE[family](tf.ones([6, 1]), as_forest(words, layout))).all()
@@ -60,6 +61,7 @@ def test_damage_to_any_field_of_a_forest_is_an_error(family):
         ([6, 1], {"more": 0}, TypeError, "the forest that pack or Pack gave, unchanged"),
     ],
 )
+@pytest.mark.usefixtures("on_cpu")
 def test_a_forest_must_be_whole_and_fit_the_nodes(family, shape, change, error, message):
     with pytest.raises(error, match=message):
         ON_TREE[family](tf.ones(shape), as_forest(*FOREST) | change)

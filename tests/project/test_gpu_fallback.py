@@ -1,4 +1,4 @@
-"""A GPU that the library cannot use. TensorFlow's list of devices is made to show one."""
+"""What changes when there is a GPU. TensorFlow's list of devices is made to show one."""
 
 import warnings
 
@@ -83,6 +83,73 @@ def test_a_usable_or_hidden_gpu_changes_nothing(build, visible, pretend):
         warnings.simplefilter("error", RuntimeWarning)
         assert compiled_model().jit_compile
         assert devices_of_our_ops() == ["/device:GPU:0"] * 2
+
+
+class CallsFunctions(keras.Model):
+    """Holds none of the package's layers, so Keras cannot know that it should leave XLA off."""
+
+    def __init__(self, prepare):
+        super().__init__()
+        self.prepare, self.dense = prepare, keras.layers.Dense(1)
+
+    def call(self, inputs):
+        return self.dense(tf_graft.tree_pool(*self.prepare(*inputs), "sum"))
+
+
+def compiles(model, batch):
+    """Whether a step of the model, traced as `predict` traces it, holds a function for XLA."""
+    graph = model.predict_function.get_concrete_function([(batch,)]).graph.as_graph_def()
+    return any(each.attr["_XlaMustCompile"].b for each in graph.library.function)
+
+
+RAGGED = tuple(tf.RaggedTensor.from_tensor(each, lengths=[4, 2]) for each in (NODES, PARENTS))
+UNFIT_FOR_XLA = {
+    "pack": (tf_graft.pack, (NODES, PARENTS)),
+    "share": (lambda *given: tf_graft.share(*tf_graft.pack(*given)), (NODES, PARENTS)),
+    "ragged": (lambda *given: given, RAGGED),
+}
+
+
+@pytest.mark.parametrize("steps_per_execution", [1, 2])
+@pytest.mark.parametrize("name", UNFIT_FOR_XLA)
+def test_a_plain_compile_works_where_xla_would_not(name, steps_per_execution, pretend):
+    pretend(CUDA_12, (8, 6))
+    prepare, batch = UNFIT_FOR_XLA[name]
+    model = CallsFunctions(prepare)
+    model.compile(keras.optimizers.SGD(0.01), "mse", steps_per_execution=steps_per_execution)
+    assert model.jit_compile
+    model.make_predict_function()  # While Keras still means to compile.
+    dataset = tf.data.Dataset.from_tensors((batch, np.ones((2, 1), "f4"))).repeat(2)
+    losses = model.fit(dataset, epochs=2, validation_data=dataset, shuffle=False, verbose=0).history
+    assert not model.jit_compile
+    assert not compiles(model, batch)
+    sums = (NODES * (PARENTS != tf_graft.PAD)[..., None]).sum(1)
+    expected = sums @ model.dense.kernel.numpy() + model.dense.bias.numpy()
+    np.testing.assert_allclose(model.predict(dataset, verbose=0)[:2], expected, atol=1e-5)
+    assert losses["val_loss"][-1] == pytest.approx(np.mean((expected - 1) ** 2), rel=1e-4)
+
+
+@pytest.mark.parametrize(("build", "compiled"), [(CUDA_12, True), (None, False)])
+@pytest.mark.filterwarnings("ignore:tf-graft runs its ops on the CPU")
+def test_functions_on_padded_input_keep_xla_unless_they_fall_back(build, compiled, pretend):
+    pretend(build, (8, 6))
+    model = CallsFunctions(lambda *given: given)
+    model.compile("sgd", "mse")
+    model.make_predict_function()
+    assert compiles(model, (NODES, PARENTS)) == model.jit_compile == compiled
+
+
+def test_int32_labels_stay_on_the_host(pretend):
+    pretend(CUDA_12, (8, 6))
+
+    @tf.function
+    def prepare(labels, nodes, parents):
+        return tf_graft.share(*tf_graft.pack([labels, nodes], parents))
+
+    graph = prepare.get_concrete_function(RAGGED[1], *RAGGED).graph
+    moves = [op for op in graph.get_operations() if op.type in ("GatherV2", "Bitcast")]
+    placed = {(op.inputs[0].dtype, op.device) for op in moves}
+    assert placed == {(tf.int32, "/device:CPU:0"), (tf.float32, "")}
 
 
 def test_a_machine_with_no_gpu_keeps_xla(monkeypatch):

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import tensorflow as tf
 
@@ -23,6 +24,17 @@ def test_the_cases_reach_every_op():
     for case in CASES.values():
         reached.update(op_types(run.with_gradients(case), *run.inputs_of(case)))
     assert {name for name, op in RAW_OPS.items() if op.is_emitted} <= reached
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_rounding_to_tensor_float_32_stays_within_its_limit(name):
+    """No case hangs on a near tie, which a GPU's rounding could decide the other way."""
+    tree, *floats = run.inputs_of(CASES[name])
+    rounded = [(each.numpy().view("u4") + 0x1000 >> 13 << 13).view("f4") for each in floats]
+    compute = run.with_gradients(CASES[name])
+    results = compute(tree, *floats), compute(tree, *map(tf.constant, rounded))
+    for exact, rough in zip(*results, strict=True):
+        assert np.abs(exact - rough).max() <= run.TF32_TOLERANCE * np.abs(exact).max()
 
 
 def off_by(error):

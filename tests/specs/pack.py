@@ -109,9 +109,12 @@ def compare_damaged(run, batch, words, op):
         ),
     }[op]
     try:
-        results, message = run(op, inputs, outputs, mode="max", **batch.settings), ""
+        results, message = run.or_refusal(op, inputs, outputs, mode="max", **batch.settings), ""
     except RejectedError as error:
         message = str(error)
+    if real is None and run.is_gpu and not message:
+        assert not any(each.size for each in results), (op, words)  # There was nothing to spoil.
+        return
     assert "forest is damaged" in message if real is None else not message, (op, words, message)
     if real is not None:
         (unpacked,) = raw_unpack(None, nodes, 0.0, **forest)

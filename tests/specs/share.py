@@ -248,7 +248,7 @@ def check_large_batches(run, rng):
 
 def check_damage_to_every_field(run, rng):
     """Each op refuses any change to a tensor that it reads."""
-    sample = Sample(run, rng, Batch(rng, (3, 6)))
+    sample = Sample(run.or_refusal, rng, Batch(rng, (3, 6)))
     assert 0 < len(sample.shared.firsts) < len(sample.labels)
     words, trimmed, whole, starts = sample.shared.tensors
     uses = {

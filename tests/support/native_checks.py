@@ -1,6 +1,7 @@
 """What the specs' checks of the native runner share."""
 
 from typing import NamedTuple
+from unittest import mock
 
 import numpy as np
 
@@ -11,6 +12,14 @@ from support.tree_items import items_of, real_rows
 
 FLOATS = DTYPES[:4]
 TOLERANCES = dict(zip(DTYPES, [2**-10, 2**-7, 1e-5, 1e-12, 1e-5, 1e-12, 0, 0, 0, 0], strict=True))
+
+
+def allowing_tensor_float_32():
+    """It rounds both factors by up to 2**-11, so each term of a product is off by up to 2**-10.
+
+    An op's result passes through several products, and this allows for eight.
+    """
+    return mock.patch.dict(TOLERANCES, {each: TOLERANCES[each] + 8 * 2**-10 for each in FLOATS[:3]})
 
 
 def expect(actual, expected):

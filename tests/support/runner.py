@@ -47,7 +47,10 @@ class Runner:
         self.process = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=os.environ | environment
         )
-        self.seconds = None
+        self.is_gpu = command[-1].startswith("cuda")
+        self.plans_only = "PLAN_ONLY" in environment
+        # Of the last call.
+        self.seconds = self.waits = self.launches = self.on_host = None
         self.called = set()
 
     def __enter__(self):
@@ -71,19 +74,33 @@ class Runner:
         self._write([*words, len(arrays)])
         for key, array in arrays:
             dtype = np.dtype("i1") if array.dtype == bool else array.dtype
-            self._write([key, DTYPES.index(dtype), array.ndim, *array.shape], array.tobytes())
+            data = b"" if self._is_hollow(dtype) else array.tobytes()
+            self._write([key, DTYPES.index(dtype), array.ndim, *array.shape], data)
         self.process.stdin.flush()
 
         status, _, rest = self.process.stdout.readline().decode().partition(" ")
         if status != "ok":
             raise RejectedError(rest) if status == "error" else RuntimeError(f"{name} crashed")
-        self.seconds = float(rest)
+        seconds, waits, launches, *self.on_host = rest.split()
+        self.seconds, self.waits, self.launches = float(seconds), int(waits), int(launches)
         return [self._read(np.dtype(dtype)) for dtype in outputs.values()]
+
+    def or_refusal(self, *arguments, **attributes):
+        """A GPU cannot raise for a damaged forest, and sets every bit of its outputs instead."""
+        results = self(*arguments, **attributes)
+        if self.is_gpu and set(b"".join(each.tobytes() for each in results)) == {0xFF}:
+            raise RejectedError("The packed or shared forest is damaged")
+        return results
+
+    def _is_hollow(self, dtype):
+        return self.plans_only and dtype == "f4"
 
     def _write(self, words, data=b""):
         self.process.stdin.write(" ".join(map(str, words)).encode() + b"\n" + data)
 
     def _read(self, dtype):
         shape = [int(size) for size in self.process.stdout.readline().split()]
+        if self._is_hollow(dtype):
+            return np.broadcast_to(np.float32(0), shape)
         data = self.process.stdout.read(int(np.prod(shape)) * dtype.itemsize)
         return np.frombuffer(data, dtype).reshape(shape)

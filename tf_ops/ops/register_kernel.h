@@ -13,11 +13,13 @@ tensorflow::OpKernel* MakeKernel(tensorflow::OpKernelConstruction* context) {
 
 // What REGISTER_KERNEL_BUILDER does, for a name that is not known when compiling.
 template <class Kernel>
-void RegisterKernel(const OperatorType& type, const char* device, const Names& on_host = {}) {
-  tensorflow::KernelDefBuilder builder(type.name.c_str());
-  builder.Device(device);
-  for (const std::string& argument : on_host) builder.HostMemory(argument.c_str());
+void RegisterKernel(const OperatorType& type, tensorflow::KernelDefBuilder& builder) {
   tensorflow::kernel_factory::OpKernelRegistrar(builder.Build(), type.name, MakeKernel<Kernel>);
+}
+
+template <class Kernel>
+void RegisterKernel(const OperatorType& type, const char* device) {
+  RegisterKernel<Kernel>(type, tensorflow::KernelDefBuilder(type.name.c_str()).Device(device));
 }
 
 }  // namespace graft

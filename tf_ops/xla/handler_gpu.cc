@@ -30,6 +30,12 @@ class XlaGpu final : public cuda::Gpu {
   void* stream() const override { return stream_; }
   void RunGemm(const cuda::Gemm& gemm) override { RunGemmForXla(stream_, gemm); }
 
+  // XLA lends no pinned memory. An op that uploads has just waited for its inputs anyway.
+  void Upload(const void* source, int64_t bytes, void* target) override {
+    QueueUpload(source, bytes, target);
+    Synchronize();
+  }
+
  private:
   void* const stream_;
   ffi::ScratchAllocator& scratch_;
@@ -59,7 +65,8 @@ ffi::Error RunOnGpu(void* stream, ffi::ScratchAllocator scratch,
     custom.op->Run(custom.call);
     for (size_t i = 0; i < device_outputs.size(); ++i) {
       if (!custom.type.IsOnHost(custom.output_names[i])) continue;
-      gpu.Upload(custom.call.outputs[i].data, device_outputs[i].bytes(), device_outputs[i].data);
+      const Tensor& output = device_outputs[i];
+      custom.call.CopyToDevice(custom.call.outputs[i].data, output.bytes(), output.data);
     }
   });
 }

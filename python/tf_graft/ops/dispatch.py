@@ -9,12 +9,13 @@ import tensorflow as tf
 
 from tf_graft.gpu_fallback import must_stay_on_cpu
 from tf_graft.library import library
-from tf_graft.private_api import keras_is_exporting_onnx
+from tf_graft.private_api import cancel_xla_for_keras_step, keras_is_exporting_onnx
 
 
 def _on_cpu(wrapper: Callable[..., Any]) -> Callable[..., Any]:
     @tf.autograph.experimental.do_not_convert
     def pinned(*args: Any, **kwargs: Any) -> Any:
+        cancel_xla_for_keras_step()  # XLA would move the op to the GPU.
         with tf.device("/device:CPU:0"):
             return wrapper(*args, **kwargs)
 
@@ -53,8 +54,21 @@ class _RawOps:
 native = _RawOps()
 
 
-def outside_xla_clusters() -> contextlib.AbstractContextManager[Any]:
-    """Automatic clustering would take the op in, and then fail to compile it."""
+def outside_xla() -> contextlib.AbstractContextManager[Any]:
+    """For an op that XLA cannot compile: neither Keras nor automatic clustering will try."""
     if tf.executing_eagerly():
         return contextlib.nullcontext()
+    cancel_xla_for_keras_step()
     return tf.xla.experimental.jit_scope(compile_ops=False)
+
+
+def where_it_lies(values: tf.Tensor) -> contextlib.AbstractContextManager[Any]:
+    """Keeps stock ops on int32 `values` off a GPU, from where they would have to come back."""
+    if values.dtype == tf.int32 and tf.config.get_visible_devices("GPU"):
+        return tf.device("/device:CPU:0")
+    return contextlib.nullcontext()
+
+
+def take_rows(values: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
+    with where_it_lies(values):
+        return tf.gather(values, rows)

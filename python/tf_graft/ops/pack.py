@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from tf_graft.ops.arguments import TensorLike, dense_tensor, is_list_of_tensors, plain_tensor
-from tf_graft.ops.dispatch import native, outside_xla_clusters
+from tf_graft.ops.dispatch import native, outside_xla, take_rows
 from tf_graft.ops.forest import Forest, forest_tensors, is_forest, is_shared
 from tf_graft.ops.gradients import Gradients, RecordedOp, gradient_of
 from tf_graft.ops.share import unshare
@@ -64,12 +64,12 @@ def pack(
     with tf.name_scope(name or "pack"):
         trees = given.unpacked_arguments(members[0])
         tensors = [dense_tensor("values", flat_rows("values", each)) for each in members]
-        with outside_xla_clusters():
+        with outside_xla():
             words, layout, rows = native.graft_build_forest(tensors[0], **trees)
         forest = Forest(forest=words, layout=layout)
         if is_ragged(given.tree):
             with tf.control_dependencies([_same_splits(members[0], each) for each in members[1:]]):
-                packed = [tf.gather(each, rows) for each in tensors]
+                packed = [take_rows(each, rows) for each in tensors]
         else:
             packed = [_pack_dense(each, forest) for each in tensors]
     return (packed if several else packed[0]), forest

@@ -9,7 +9,7 @@ from typing import Any
 import tensorflow as tf
 
 from tf_graft.ops.arguments import TensorLike, dense_tensor, is_list_of_tensors
-from tf_graft.ops.dispatch import native, outside_xla_clusters
+from tf_graft.ops.dispatch import native, outside_xla, take_rows, where_it_lies
 from tf_graft.ops.forest import (
     Forest,
     SharedForest,
@@ -67,12 +67,12 @@ def share(
         rows = [_comparable(each) for each in (values if several else [values])]
         skeletons = no_skeletons()
         if _finds_repeats.get():
-            with outside_xla_clusters():
+            with outside_xla():
                 firsts, *skeletons = native.graft_share(list(map(_bytes, rows)), **forest)
         trimmed, whole, starts = skeletons
         shared = SharedForest(**forest, trimmed=trimmed, whole=whole, starts=starts)
         if is_shared(forest_tensors(shared, takes_shared=True)):
-            rows = [_without_gradient(tf.gather(each, firsts)) for each in rows]
+            rows = [_without_gradient(take_rows(each, firsts)) for each in rows]
     return (rows if several else rows[0]), shared
 
 
@@ -135,7 +135,8 @@ def _comparable(values: TensorLike) -> tf.Tensor:
 
 def _bytes(values: tf.Tensor) -> tf.Tensor:
     values = tf.stop_gradient(values) if values.dtype.is_floating else values
-    return (tf.cast if values.dtype.is_bool else tf.bitcast)(values, tf.uint8)
+    with where_it_lies(values):
+        return (tf.cast if values.dtype.is_bool else tf.bitcast)(values, tf.uint8)
 
 
 def _without_gradient(rows: tf.Tensor) -> tf.Tensor:

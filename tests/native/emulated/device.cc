@@ -4,9 +4,14 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <cstdint>
+#include <cstdlib>
 #include <cstring>
 #include <map>
+#include <mutex>
+#include <set>
 #include <stdexcept>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -24,11 +29,47 @@ struct Device {
   std::vector<std::function<void()>> queue;
 } device;
 
+struct Pinned {
+  std::mutex mutex;
+  std::set<const void*> blocks;
+};
+// Never destroyed, since TensorFlow's threads may free a block while the process ends.
+Pinned& pinned = *new Pinned;
+
+const bool kPlansOnly = std::getenv("PLAN_ONLY"), kTensorFloat32 = std::getenv("TF32");
+
+double Operand(double value) { return value; }
+
+// TensorFloat-32 keeps 10 of the 23 bits of a mantissa.
+double Operand(float value) {
+  if (!kTensorFloat32 || value != value) return value;
+  uint32_t bits;
+  std::memcpy(&bits, &value, sizeof bits);
+  bits = (bits + 0x1000) & ~0x1fffu;
+  std::memcpy(&value, &bits, sizeof bits);
+  return value;
+}
+
+// NaN in each type of float, but not the NaN that a guard writes.
+__attribute__((no_sanitize("address", "thread", "undefined"))) void FillWithNan(char* memory,
+                                                                                size_t bytes) {
+  for (size_t i = 0; i < bytes; ++i) memory[i] = i % 2 ? '\x7f' : '\xff';
+}
+
 void Expect(bool condition, const char* message) {
   if (!condition) throw std::logic_error(message);
 }
 
+void RunQueue() {
+  mprotect(device.memory, device.used, PROT_READ | PROT_WRITE);
+  for (const auto& work : std::exchange(device.queue, {})) work();
+  mprotect(device.memory, device.used, PROT_NONE);
+  if (device.sizes.empty()) device.used = 0;
+}
+
 }  // namespace
+
+Counts counts;
 
 void* Stream() { return &device; }
 
@@ -37,17 +78,27 @@ void Enqueue(void* stream, std::function<void()> work) {
   device.queue.push_back(std::move(work));
 }
 
+void Launch(void* stream, std::function<void()> work) {
+  ++counts.launches;
+  if (!kPlansOnly) Enqueue(stream, std::move(work));
+}
+
 void Synchronize(void* stream) {
   Expect(stream == Stream(), "The host waits for another stream");
-  mprotect(device.memory, device.used, PROT_READ | PROT_WRITE);
-  for (const auto& work : std::exchange(device.queue, {})) work();
-  mprotect(device.memory, device.used, PROT_NONE);
-  if (device.sizes.empty()) device.used = 0;
+  ++counts.waits;
+  RunQueue();
+}
+
+void OnRealThreads(const std::function<void(unsigned thread)>& work) {
+  std::vector<std::thread> others;
+  for (unsigned thread = 1; thread < kRealThreads; ++thread) others.emplace_back(work, thread);
+  work(0);
+  for (std::thread& other : others) other.join();
 }
 
 void* Allocate(size_t bytes, size_t alignment) {
   // With nothing allocated, all that can be queued is the end of an earlier call.
-  if (device.sizes.empty()) Synchronize(Stream());
+  if (device.sizes.empty()) RunQueue();
   const size_t start = device.used, offset = kGap + alignment;
   if (bytes > kCapacity || start + offset + bytes + 2 * kGap > kCapacity) return nullptr;
   const size_t span = ((offset + bytes) / kGap + 2) * kGap;
@@ -57,7 +108,7 @@ void* Allocate(size_t bytes, size_t alignment) {
   Enqueue(Stream(), [=] {
     ASAN_POISON_MEMORY_REGION(memory - offset, span);
     ASAN_UNPOISON_MEMORY_REGION(memory, bytes);
-    std::memset(memory, 0xff, bytes);
+    if (!kPlansOnly) FillWithNan(memory, bytes);
   });
   return memory;
 }
@@ -72,6 +123,24 @@ bool IsOnDevice(const void* memory) {
   return memory >= device.memory && memory < device.memory + kCapacity;
 }
 
+void* AllocatePinned(size_t bytes) {
+  void* const memory = std::aligned_alloc(64, (bytes + 63) / 64 * 64);
+  const std::lock_guard lock(pinned.mutex);
+  pinned.blocks.insert(memory);
+  return memory;
+}
+
+void FreePinned(void* memory) {
+  const std::lock_guard lock(pinned.mutex);
+  pinned.blocks.erase(memory);
+  std::free(memory);
+}
+
+bool IsPinned(const void* memory) {
+  const std::lock_guard lock(pinned.mutex);
+  return pinned.blocks.count(memory);
+}
+
 template <class T>
 void Gemm(void* stream, bool transpose_a, bool transpose_b, int m, int n, int k, T alpha,
           const T* a, int lda, const T* b, int ldb, T beta, T* c, int ldc) {
@@ -79,13 +148,13 @@ void Gemm(void* stream, bool transpose_a, bool transpose_b, int m, int n, int k,
              ldc >= m,
          "BLAS would refuse these sizes");
   Expect(IsOnDevice(a) && IsOnDevice(b) && IsOnDevice(c), "BLAS was given the host's memory");
-  Enqueue(stream, [=] {
+  Launch(stream, [=] {
     for (int64_t j = 0; j < n; ++j) {
       std::vector<double> sums(m);
       for (int64_t p = 0; p < k; ++p) {
-        const double factor = transpose_b ? b[j + p * ldb] : b[p + j * ldb];
+        const double factor = Operand(transpose_b ? b[j + p * ldb] : b[p + j * ldb]);
         for (int64_t i = 0; i < m; ++i) {
-          sums[i] += factor * (transpose_a ? a[p + i * lda] : a[i + p * lda]);
+          sums[i] += factor * Operand(transpose_a ? a[p + i * lda] : a[i + p * lda]);
         }
       }
       T* const column = c + j * ldc;

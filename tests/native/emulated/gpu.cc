@@ -1,3 +1,5 @@
+#include <utility>
+
 #include "tests/native/backend.h"
 #include "tests/native/emulated/device.h"
 
@@ -5,9 +7,20 @@ namespace graft {
 namespace {
 
 class EmulatedGpu final : public cuda::Gpu {
+ public:
+  // Small, so that the checks' batches take several chunks. The glue's own GPUs keep the default.
+  EmulatedGpu() { chunk_bytes = 1 << 18; }
+
+ private:
   void* Allocate(size_t bytes) override { return emulated::Allocate(bytes, kAlignment); }
   void Free(void* memory) override { emulated::Free(memory); }
   void* stream() const override { return emulated::Stream(); }
+
+  void Upload(const void* source, int64_t bytes, void* target) override {
+    void* const copy = std::memcpy(emulated::AllocatePinned(bytes), source, bytes);
+    QueueUpload(copy, bytes, target);
+    emulated::Enqueue(stream(), [copy] { emulated::FreePinned(copy); });
+  }
 
   void RunGemm(const cuda::Gemm& gemm) override {
     const auto& [a, b, c, transpose_a, accumulate] = gemm;
@@ -32,6 +45,11 @@ class EmulatedGpu final : public cuda::Gpu {
 cuda::Gpu& TheGpu() {
   static EmulatedGpu gpu;
   return gpu;
+}
+
+Cost TakeCost() {
+  const emulated::Counts counts = std::exchange(emulated::counts, {});
+  return {counts.waits, counts.launches};
 }
 
 }  // namespace graft

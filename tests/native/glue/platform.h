@@ -1,6 +1,8 @@
 // The emulated device as TensorFlow sees a GPU: a platform, an executor, a stream and a BLAS.
 #pragma once
 
+#include <atomic>
+
 #include "tests/native/emulated/device.h"
 #include "xla/stream_executor/blas.h"
 #include "xla/stream_executor/host/host_executor.h"
@@ -40,11 +42,25 @@ inline absl::Status EmulatedBlas::DoBlasGemm(Stream* stream, blas::Transpose tra
   return absl::UnimplementedError("The emulated BLAS multiplies only float and double");
 }
 
+// TensorFlow polls it from a thread of its own.
+struct EmulatedEvent final : Event {
+  Status PollForStatus() override { return pending ? Status::kPending : Status::kComplete; }
+
+  std::atomic<bool> pending{false};
+};
+
 class EmulatedStream final : public host::HostStream {
  public:
   using HostStream::HostStream;
 
   PlatformSpecificHandle platform_specific_handle() const override { return {emulated::Stream()}; }
+
+  absl::Status RecordEvent(Event* event) override {
+    std::atomic<bool>& pending = static_cast<EmulatedEvent*>(event)->pending;
+    pending = true;
+    emulated::Enqueue(emulated::Stream(), [&pending] { pending = false; });
+    return absl::OkStatus();
+  }
 };
 
 class EmulatedExecutor final : public host::HostExecutor {
@@ -52,6 +68,9 @@ class EmulatedExecutor final : public host::HostExecutor {
   using HostExecutor::HostExecutor;
 
   blas::BlasSupport* AsBlas() override { return &blas_; }
+  absl::StatusOr<std::unique_ptr<Event>> CreateEvent() override {
+    return std::make_unique<EmulatedEvent>();
+  }
   Stream* FindAllocatedStream(void* cuda_stream) override {
     return cuda_stream == emulated::Stream() ? &stream : nullptr;
   }

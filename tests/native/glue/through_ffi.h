@@ -81,9 +81,11 @@ inline Answer CallThroughFfi(Request& request) {
   device.allocator = &allocator;
   const auto handler = xla::ffi::FindHandler(kCustomCallTarget, "CUDA");
   Rethrow(handler.status());
+  TakeCost();
   Rethrow(xla::ffi::Invoke(xla::ffi::GetXlaFfiApi(), handler->bundle.execute, frame, context));
 
   Answer answer;
+  answer.cost = TakeCost();
   for (const Tensor& result : results) answer.outputs.push_back(request.Download(gpu, result));
   return answer;
 }

@@ -1,9 +1,11 @@
 // Makes the registered GPU OpKernel and runs it, in the part of TensorFlow's executor.
 #pragma once
 
+#include "tensorflow/core/common_runtime/device/device_event_mgr.h"
 #include "tensorflow/core/framework/node_def_util.h"
 #include "tensorflow/core/framework/op_kernel.h"
 #include "tensorflow/core/platform/threadpool.h"
+#include "tensorflow/core/protobuf/config.pb.h"
 #include "tensorflow/core/public/version.h"
 #include "tests/native/glue/platform.h"
 #include "tests/native/glue/translate.h"
@@ -13,13 +15,25 @@ namespace graft {
 
 namespace tf = tensorflow;
 
+class PinnedAllocator final : public tf::Allocator {
+  std::string Name() override { return "pinned"; }
+  void* AllocateRaw(size_t, size_t bytes) override { return emulated::AllocatePinned(bytes); }
+  void DeallocateRaw(void* memory) override { emulated::FreePinned(memory); }
+};
+
 class GpuDevice final : public tf::DeviceBase, private tf::Allocator {
  public:
-  GpuDevice() : DeviceBase(tf::Env::Default()) { set_tensorflow_cpu_worker_threads(&threads_); }
+  GpuDevice() : DeviceBase(tf::Env::Default()) {
+    auto& executor = stream_executor::EmulatedPlatform::Get().executor;
+    accelerator_.event_mgr = tf::EventMgrFactory::Singleton()->GetEventMgr(&executor, {});
+    set_tensorflow_accelerator_device_info(&accelerator_);
+    set_tensorflow_cpu_worker_threads(&threads_);
+  }
 
   const std::string& name() const override { return name_; }
   tf::Allocator* GetAllocator(tf::AllocatorAttributes wanted) override {
-    return wanted.on_host() ? tf::cpu_allocator() : this;
+    if (!wanted.on_host()) return this;
+    return wanted.gpu_compatible() ? &pinned_ : tf::cpu_allocator();
   }
 
  private:
@@ -32,6 +46,8 @@ class GpuDevice final : public tf::DeviceBase, private tf::Allocator {
   const std::string name_ = "/device:GPU:0";
   tf::thread::ThreadPool pool_{tf::Env::Default(), "workers", 3};
   CpuWorkerThreads threads_{3, &pool_};
+  AcceleratorDeviceInfo accelerator_;
+  PinnedAllocator pinned_;
 };
 
 class GpuContext final : public tf::DeviceContext {
@@ -91,6 +107,8 @@ inline Answer CallThroughKernel(Request& request) {
 
   const auto input_places = Places(kernel->input_memory_types());
   const auto output_places = Places(kernel->output_memory_types());
+  const bool has_host_output = absl::c_count(kernel->output_memory_types(), tf::HOST_MEMORY);
+  Answer answer;
   std::list<tf::Tensor> inputs;
   std::vector<tf::TensorValue> values;
   for (const auto& argument : schema->input_arg()) {
@@ -100,8 +118,13 @@ inline Answer CallThroughKernel(Request& request) {
           inputs.emplace_back(device->GetAllocator(place), kernel->input_type(values.size()),
                               tf::TensorShape(given->shape.sizes()));
       if (place.on_host()) {
+        answer.on_host.push_back(argument.name());
         std::copy_n(given->as<char>(), given->bytes(), static_cast<char*>(input.data()));
-      } else {
+      } else if (has_host_output && input.dtype() == tf::DT_INT32) {
+        // See IntArgsAndRetvalsOnDevice in TensorFlow's eager/execute.cc.
+        throw std::logic_error(Concat("Eager mode would take ", argument.name(), " of ",
+                                      request.name, " for host memory, but it is on the device"));
+      } else if (given->data) {
         TheGpu().Upload(given->data, given->bytes(), input.data());
       }
       values.emplace_back(&input);
@@ -116,14 +139,16 @@ inline Answer CallThroughKernel(Request& request) {
   parameters.input_alloc_attrs = input_places;
   parameters.output_attr_array = output_places.data();
   tf::OpKernelContext context(&parameters);
+  TakeCost();
   kernel->Compute(&context);
+  answer.cost = TakeCost();
   Rethrow(context.status());
   inputs.clear();  // The executor does not wait for the stream either.
 
-  Answer answer;
   for (int i = 0; i < context.num_outputs(); ++i) {
     const Tensor output = FromTensorFlow(*context.mutable_output(i));
     if (output_places[i].on_host()) {
+      answer.on_host.push_back(request.output_names[i]);
       answer.outputs.push_back(request.Allocate(request.runtime, output.dtype, output.shape));
       std::copy_n(output.as<char>(), output.bytes(), answer.outputs.back().as<char>());
     } else {

@@ -21,14 +21,27 @@ Tensor Call::Output(std::string_view name, const std::vector<std::string_view>& 
   std::vector<int> indices;
   for (const std::string_view input : reusable) indices.push_back(inputs.IndexOf(input));
   const int index = OutputIndex(name);
-  return Allocate(index, output_shapes[index], indices);
+  return Guarded(Allocate(index, output_shapes[index], indices));
+}
+
+Tensor Call::SizedOutput(std::string_view name, const Shape& shape) {
+  return Guarded(Allocate(OutputIndex(name), shape, {}));
+}
+
+Tensor Call::OutputOnHost(std::string_view name) {
+  const int index = OutputIndex(name);
+  return Allocate(index, output_shapes[index], {});
+}
+
+Tensor Call::Guarded(const Tensor& output) const {
+  if (gpu) gpu->guard.AddOutput(output);
+  return output;
 }
 
 void Call::CopyToDevice(const void* source, int64_t bytes, void* target) const {
-#ifdef GRAFT_CUDA
+  if (bytes == 0) return;
   if (gpu) return gpu->Upload(source, bytes, target);
-#endif
-  if (bytes > 0) std::memcpy(target, source, bytes);
+  std::memcpy(target, source, bytes);
 }
 
 void Call::CopyToHost(const void* source, int64_t bytes, void* target) const {

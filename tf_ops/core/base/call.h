@@ -39,9 +39,10 @@ class Call {
   Tensor Output(std::string_view name, const std::vector<std::string_view>& reusable = {});
 
   // For a size that depends on the data. XLA fixes sizes beforehand, so the result may be larger.
-  Tensor SizedOutput(std::string_view name, const Shape& shape) {
-    return Allocate(OutputIndex(name), shape, {});
-  }
+  Tensor SizedOutput(std::string_view name, const Shape& shape);
+
+  // For an output that the operator keeps OnHost, while its kernels write others on the device.
+  Tensor OutputOnHost(std::string_view name);
 
   // Tries to hand an input on as an output, without a copy.
   bool PassThrough(std::string_view input, std::string_view output) {
@@ -51,7 +52,7 @@ class Call {
   // Whether anything reads this output. If not, it may be left unwritten.
   bool Wanted(std::string_view output) const { return IsRead(OutputIndex(output)); }
 
-  // Runs a job on the call's device. On a GPU the work is only queued.
+  // Runs a job on the call's device. On a GPU the work is queued, and not waited for.
   template <class Job>
   void Launch(const Job& job) const {
 #ifdef GRAFT_CUDA
@@ -82,29 +83,13 @@ class Call {
 
  private:
   int OutputIndex(std::string_view name) const;
+  Tensor Guarded(const Tensor& output) const;
 
   virtual Tensor Allocate(int output, const Shape& shape, const std::vector<int>& reusable) = 0;
   virtual bool Alias(int /*input*/, int /*output*/) { return false; }
   virtual bool IsRead(int /*output*/) const { return true; }
 
   const cpu::Cpu& cpu_;
-};
-
-// An output on the call's device, whose size depends on the data and which the host writes.
-class HostOutput {
- public:
-  HostOutput(Call& call, std::string_view name, const Shape& shape)
-      : call_(call),
-        output_(call.SizedOutput(name, shape)),
-        staging_(call.runtime, call.gpu ? output_.bytes() : 0) {}
-
-  void* data() const { return call_.gpu ? staging_.data() : output_.data; }
-  void Commit() const { call_.CopyToDevice(staging_.data(), staging_.size(), output_.data); }
-
- private:
-  const Call& call_;
-  const Tensor output_;
-  const Buffer<char> staging_;
 };
 
 // A call whose outputs exist already, with the operator's LargestOutputShapes.

@@ -26,11 +26,15 @@ class Operator {
  public:
   virtual ~Operator() = default;
 
-  // A subclass hides these two to say more. They are all that is declared of where arguments live.
-  // The inputs whose values Check reads, where they are known. XLA needs them when it compiles.
+  // A subclass hides these three to say more. They are all that is declared of where arguments
+  // live. The inputs whose values Check reads, where they are known. XLA needs them when it
+  // compiles.
   static Names Constants() { return {}; }
   // The inputs and outputs that stay in the host's memory when the op runs on a GPU.
   static Names OnHost() { return {}; }
+  // TensorFlow keeps int32 tensors in the host's memory, even on a GPU. An operator follows that by
+  // naming all its other arguments here, and then runs on the CPU if its type T is int32.
+  static Names OnHostForInt32() { return {}; }
 
   // Rejects inputs that cannot be right, as far as they are known, and gives the outputs' shapes.
   Shapes OutputShapes(const Inputs& inputs) const;

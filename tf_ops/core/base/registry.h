@@ -19,7 +19,7 @@ struct OperatorType {
 
   std::string name;  // As TensorFlow knows it.
   std::unique_ptr<Operator> (*make)(const Attributes&);
-  Names constants, on_host;
+  Names constants, on_host, on_host_for_int32;
 };
 
 const OperatorType& FindOperator(const std::string& name);
@@ -36,6 +36,6 @@ bool ForEachOperator(void (*use)(const OperatorType&));
                         [](const Attributes& attributes) -> std::unique_ptr<Operator> { \
                           return std::make_unique<Class>(attributes);                   \
                         },                                                              \
-                        Class::Constants(), Class::OnHost()})
+                        Class::Constants(), Class::OnHost(), Class::OnHostForInt32()})
 
 }  // namespace graft

@@ -5,6 +5,7 @@
 
 #include "tf_ops/core/base/runtime.h"
 #include "tf_ops/core/base/tensor.h"
+#include "tf_ops/core/cuda/guard.h"
 
 namespace graft::cuda {
 
@@ -23,16 +24,26 @@ class Gpu : public Allocator {
   virtual void* stream() const = 0;
   virtual void RunGemm(const Gemm& gemm) = 0;
 
-  // Only queued, but from a copy: `source` may be freed at once.
-  void Upload(const void* source, int64_t bytes, void* target) const;
+  // `source` may be freed on return. A host that has pinned memory queues a copy from there, and
+  // does not wait. One that has none must wait for the stream.
+  virtual void Upload(const void* source, int64_t bytes, void* target) = 0;
 
   // Waits for the copy, and so for everything that was queued before it.
   void Download(const void* source, int64_t bytes, void* target) const;
 
-  // Only queued.
+  // Does not wait.
   void Zero(void* target, int64_t bytes) const;
 
   void Synchronize() const;
+
+  // The scratch space for one chunk of a convolution. It is large, so that launches are few.
+  int64_t chunk_bytes = 1 << 30;
+
+  Guard guard;  // Each launch takes a copy.
+
+ protected:
+  // `source` must last until the stream has run the copy. Unless it is pinned, CUDA may wait here.
+  void QueueUpload(const void* source, int64_t bytes, void* target) const;
 };
 
 }  // namespace graft::cuda

@@ -33,25 +33,32 @@ inline constexpr int kBlockThreads = 256;
 
 template <class Body>
 __global__ void __launch_bounds__(kBlockThreads, 1)
-    ForEachKernel(const GRAFT_GRID_CONSTANT Body body, int64_t count) {
+    ForEachKernel(const GRAFT_GRID_CONSTANT Body body, int64_t count,
+                  const GRAFT_GRID_CONSTANT Guard guard) {
+  const int64_t first = int64_t{blockIdx.x} * kBlockThreads + threadIdx.x;
   const int64_t stride = int64_t{gridDim.x} * kBlockThreads;
-  for (int64_t i = int64_t{blockIdx.x} * kBlockThreads + threadIdx.x; i < count; i += stride)
-    body(i);
+  if (guard.IsTripped()) return guard.SpoilOutputs(first, stride);
+  for (int64_t i = first; i < count; i += stride) body(i);
 }
 
 template <class Body>
-void ForEach(const Gpu& gpu, int64_t count, Body body) {
+void ForEach(const Gpu& gpu, int64_t count, Body body, Guard guard) {
   if (count == 0) return;
   const dim3 blocks(std::min<int64_t>(CeilDiv(count, kBlockThreads), 1 << 20));
-  void* arguments[] = {&body, &count};
+  void* arguments[] = {&body, &count, &guard};
   Check(cudaLaunchKernel(ForEachKernel<Body>, blocks, dim3(kBlockThreads), arguments, 0,
                          StreamOf(gpu)));
+}
+
+template <class Body>
+void ForEach(const Gpu& gpu, int64_t count, const Body& body) {
+  ForEach(gpu, count, body, gpu.guard);
 }
 
 template <class T>
 Buffer<T> Upload(Gpu& gpu, const T* values, int64_t count) {
   Buffer<T> copy(gpu, count);
-  gpu.Upload(values, count * sizeof(T), copy.data());
+  if (count > 0) gpu.Upload(values, count * sizeof(T), copy.data());
   return copy;
 }
 

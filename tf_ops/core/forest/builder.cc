@@ -264,7 +264,7 @@ Forest ForestBuilder::Build(void* block) const {
       }
     }
   });
-  return {size_, block, block};
+  return {size_, block};
 }
 
 }  // namespace graft

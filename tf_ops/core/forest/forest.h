@@ -55,11 +55,9 @@ class Forest {
  public:
   Forest() = default;
 
-  // `host_starts` is the beginning of `block`, or of a copy if that is on a GPU.
-  Forest(const ForestSize& size, const void* block, const void* host_starts)
+  Forest(const ForestSize& size, const void* block)
       : size_(size),
         starts_(static_cast<const ItemStart*>(block)),
-        host_starts_(static_cast<const ItemStart*>(host_starts)),
         nodes_(reinterpret_cast<const Node*>(starts_ + size.items + 1)),
         offsets_(reinterpret_cast<const int32_t*>(nodes_ + size.nodes)),
         indices_(size.packed ? offsets_ + size.rows : nullptr) {}
@@ -67,7 +65,7 @@ class Forest {
   // A skeleton of a shared forest, which has no header: only the host knows its one item's starts.
   Forest(const ItemStart (&host_starts)[2], const void* block, const int64_t* first_places)
       : size_{1, host_starts[1].row, host_starts[1].node, false},
-        host_starts_(host_starts),
+        starts_(host_starts),
         nodes_(static_cast<const Node*>(block)),
         offsets_(reinterpret_cast<const int32_t*>(nodes_ + size_.nodes)),
         copies_{offsets_, offsets_ + size_.nodes, first_places} {}
@@ -80,9 +78,8 @@ class Forest {
   GRAFT_HOST_DEVICE const Node* nodes() const { return nodes_; }
   GRAFT_HOST_DEVICE const Node& operator[](int64_t node) const { return nodes_[node]; }
 
-  // Both have items() + 1 entries. The host can read the second wherever the forest is.
+  // Has items() + 1 entries.
   GRAFT_HOST_DEVICE const ItemStart* starts() const { return starts_; }
-  const ItemStart* host_starts() const { return host_starts_; }
 
   GRAFT_HOST_DEVICE int64_t RealNodes(int64_t item) const {
     return starts_[item + 1].node - starts_[item].node;
@@ -169,7 +166,7 @@ class Forest {
 
  private:
   ForestSize size_{};
-  const ItemStart *starts_ = nullptr, *host_starts_ = nullptr;
+  const ItemStart* starts_ = nullptr;
   const Node* nodes_ = nullptr;
   const int32_t* offsets_ = nullptr;  // A row's node, counted from its item's first; -1 if padding.
   const int32_t* indices_ = nullptr;  // Null unless packed.

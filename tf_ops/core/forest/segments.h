@@ -18,8 +18,8 @@ struct Segments {
   Segments(const Forest& forest, int64_t max_rows) {
     for (int64_t item = 0; item < forest.items(); ++item) {
       first.push_back(all.size());
-      const int64_t end = forest.host_starts()[item + 1].row;
-      for (int64_t row = forest.host_starts()[item].row; row < end; row += max_rows) {
+      const int64_t end = forest.starts()[item + 1].row;
+      for (int64_t row = forest.starts()[item].row; row < end; row += max_rows) {
         all.push_back({item, row, std::min(row + max_rows, end)});
       }
     }

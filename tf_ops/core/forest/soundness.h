@@ -10,14 +10,12 @@
 
 namespace graft {
 
-inline bool HasSoundStarts(const Forest& forest) {
-  const ItemStart* const starts = forest.host_starts();
-  bool sound = starts[0].row == 0 && starts[forest.items()].row == forest.size();
-  for (int64_t item = 0; item <= forest.items(); ++item) {
-    sound &= starts[item].node == starts[item].row;
-    sound &= item == 0 || uint64_t(starts[item].row) - starts[item - 1].row <= kMaxItemRows;
-  }
-  return sound;
+// For an `item` from 0 to items(), where the last stands for the forest's end.
+GRAFT_HOST_DEVICE inline bool HasSoundStart(const Forest& forest, int64_t item) {
+  const ItemStart* const start = forest.starts() + item;
+  if (start->node != start->row || uint64_t(start->row) > uint64_t(forest.size())) return false;
+  if (item == forest.items() && start->row != forest.size()) return false;
+  return item == 0 ? start->row == 0 : uint64_t(start->row) - start[-1].row <= kMaxItemRows;
 }
 
 // `node` has this `place` among the `count` nodes of its item.
@@ -78,20 +76,20 @@ GRAFT_HOST_DEVICE inline bool HasSoundCopies(const Forest& forest, Skeleton skel
   return ((misfit | (first + size > at)) & -uint32_t(first != at)) == 0;
 }
 
-// Sets `*sound`, on the host, and waits for that. The starts must be known to be sound.
-struct CheckNodes {
+// Each of these jobs sets `*damaged` if it finds a fault. That flag lies on the job's device.
+struct CheckPacked {
   Forest forest;
   int64_t width;
-  bool* sound;
+  int32_t* damaged;
 };
 
 struct CheckSkeleton {
   Forest forest;
   Skeleton skeleton;
-  bool* sound;
+  int32_t* damaged;
 };
 
-GRAFT_DECLARE_KERNELS(CheckNodes);
+GRAFT_DECLARE_KERNELS(CheckPacked);
 GRAFT_DECLARE_KERNELS(CheckSkeleton);
 
 }  // namespace graft

@@ -5,16 +5,6 @@
 #include "tf_ops/core/forest/soundness.h"
 
 namespace graft {
-namespace {
-
-constexpr char kDamaged[] = "The forest is damaged: pass on what pack gave, whole and unchanged";
-
-ForestSize PackedSize(const TreeInput& input) {
-  const int64_t nodes = PackedNodes(input);
-  return {input.Items(), nodes, nodes, /*packed=*/true};
-}
-
-}  // namespace
 
 int64_t CountRows(const TreeInput& input, const Shape& per_node) {
   // An empty tensor can claim any number of items or rows for free, but each costs memory here.
@@ -27,69 +17,70 @@ int64_t CountRows(const TreeInput& input, const Shape& per_node) {
   return rows;
 }
 
-Forest CheckedOnHost(const Call& call, const TreeInput& input) {
-  const Forest forest(PackedSize(input), input.forest->data, input.forest->data);
-  bool sound = HasSoundStarts(forest);
-  if (sound) call.RunOnHost(CheckNodes{forest, input.tree->shape[-2], &sound});
-  if (!sound) Reject(kDamaged);
-  return forest;
-}
-
 CallForest::CallForest(const Call& call, const TreeInput& input, const Shape& per_node,
-                       Skeleton skeleton)
-    : input_(input), skeleton_(skeleton) {
-  input.shares() ? AdoptSkeleton(call) : input.forest ? Adopt(call) : Build(call, per_node);
+                       Skeleton skeleton, For reader)
+    : call_(call), gpu_(reader == For::kDevice ? call.gpu : nullptr), input_(input) {
+  input.shares() ? AdoptSkeleton(skeleton) : input.forest ? Adopt() : Build(per_node);
 }
 
-void CallForest::Adopt(const Call& call) {
-  const ForestSize size = PackedSize(input_);
-  host_block_ = {call.runtime, size.nodes_at()};
-  call.CopyToHost(input_.forest->data, size.nodes_at(), host_block_.data());
-  on_device_ = {size, input_.forest->data, host_block_.data()};
-  on_host_ = on_device_;
-
-  bool sound = HasSoundStarts(on_host_);
-  if (sound) call.Launch(CheckNodes{on_device_, input_.tree->shape[-2], &sound});
-  if (!sound) Reject(kDamaged);
+CallForest::~CallForest() {
+  if (guard_flag_.data()) gpu_->guard = cuda::Guard();
 }
 
-void CallForest::AdoptSkeleton(const Call& call) {
-  const int which = static_cast<int>(skeleton_);
+template <class Job>
+void CallForest::Check(Job job, const char* complaint) {
+  if (!gpu_) {
+    int32_t damaged = 0;
+    job.damaged = &damaged;
+    call_.RunOnHost(job);
+    if (damaged) Reject(complaint);
+    return;
+  }
+  // A call's forests share one flag.
+  if (!gpu_->guard.flag()) {
+    guard_flag_ = {*gpu_, 1};
+    call_.Zero({DType::kInt32, {1}, guard_flag_.data()});
+    gpu_->guard = cuda::Guard(guard_flag_.data());
+  }
+  job.damaged = gpu_->guard.flag();
+  call_.Launch(job);
+}
+
+void CallForest::Adopt() {
+  const int64_t nodes = PackedNodes(input_);
+  on_host_ = on_device_ = {{input_.Items(), nodes, nodes, /*packed=*/true}, input_.forest->data};
+  Check(CheckPacked{on_device_, input_.tree->shape[-2], nullptr},
+        "The forest is damaged: pass on what pack gave, whole and unchanged");
+}
+
+void CallForest::AdoptSkeleton(Skeleton skeleton) {
+  const int which = static_cast<int>(skeleton);
   const Tensor& words = *input_.skeletons[which];
   const int64_t rows = SharedRows(input_);
   skeleton_starts_[1] = {rows, words.shape[0] / kWordsPerSkeletonNode};
-  on_device_ = {skeleton_starts_, words.data,
-                input_.copy_starts->as<int64_t>() + which * (rows + 1)};
-  on_host_ = on_device_;
-
-  bool sound;
-  call.Launch(CheckSkeleton{on_device_, skeleton_, &sound});
-  if (!sound) Reject("The shared forest is damaged: pass on what share gave, whole and unchanged");
+  on_host_ = on_device_ = {skeleton_starts_, words.data,
+                           input_.copy_starts->as<int64_t>() + which * (rows + 1)};
+  Check(CheckSkeleton{on_device_, skeleton, nullptr},
+        "The shared forest is damaged: pass on what share gave, whole and unchanged");
 }
 
-void CallForest::FetchNodes(const Call& call) {
-  if (!call.gpu || !input_.forest) return;
-  const Tensor& words =
-      input_.shares() ? *input_.skeletons[static_cast<int>(skeleton_)] : *input_.forest;
-  host_nodes_ = {call.runtime, words.bytes()};
-  call.CopyToHost(words.data, words.bytes(), host_nodes_.data());
-  if (!input_.shares()) {
-    on_host_ = {on_device_.sizes(), host_nodes_.data(), host_block_.data()};
-    return;
-  }
-  host_block_ = {call.runtime, on_device_.rows() + 1, sizeof(int64_t)};
-  call.CopyToHost(on_device_.copies().starts, host_block_.size(), host_block_.data());
-  on_host_ = {skeleton_starts_, host_nodes_.data(), reinterpret_cast<int64_t*>(host_block_.data())};
-}
-
-void CallForest::Build(const Call& call, const Shape& per_node) {
-  const ForestBuilder builder(call.runtime, input_, CountRows(input_, per_node));
-  host_block_ = {call.runtime, builder.size().bytes()};
+void CallForest::Build(const Shape& per_node) {
+  const ForestBuilder builder(call_.runtime, input_, CountRows(input_, per_node));
+  host_block_ = {call_.runtime, builder.size().bytes()};
   on_host_ = on_device_ = builder.Build(host_block_.data());
-  if (!call.gpu) return;
-  device_block_ = {*call.gpu, host_block_.size()};
-  call.CopyToDevice(host_block_.data(), host_block_.size(), device_block_.data());
-  on_device_ = {builder.size(), device_block_.data(), host_block_.data()};
+  if (!gpu_) return;
+  device_block_ = {*gpu_, host_block_.size()};
+  call_.CopyToDevice(host_block_.data(), host_block_.size(), device_block_.data());
+  on_device_ = {builder.size(), device_block_.data()};
+}
+
+std::string CallForest::Describe(int64_t row) const {
+  std::vector<ItemStart> starts(on_device_.items() + 1);
+  call_.CopyToHost(on_device_.starts(), starts.size() * sizeof(ItemStart), starts.data());
+  size_t item = 0;
+  while (item + 1 < starts.size() && starts[item + 1].row <= row) ++item;
+  return Concat(input_.forest ? "real node " : "node ", uint64_t(row) - starts[item].row,
+                " of batch item ", item);
 }
 
 TreeOperator::TreeOperator(const Attributes& attributes)

@@ -10,38 +10,47 @@ namespace graft {
 // How many rows a tensor has that goes with trees which are not packed.
 int64_t CountRows(const TreeInput& input, const Shape& per_node);
 
-// A packed forest that lies in the host's memory, whatever the call's device.
-Forest CheckedOnHost(const Call& call, const TreeInput& input);
-
-// The forest of one call, on the call's device: built from the trees, or checked if it is packed.
+// The forest of one call: built from the trees, or checked if it is packed.
+//
+// The host refuses a damaged forest. It does not wait for the check of one that lies on a GPU:
+// there the call's kernels are guarded, for as long as this object lives.
 class CallForest {
  public:
+  // Who reads the forest. If it is the host, a packed forest must be among the inputs OnHost.
+  enum class For { kDevice, kHost };
+
   // `per_node` is a tensor that TreeShapes has accepted. Only its shape is used.
   // Of a shared forest, this is the `skeleton`.
   CallForest(const Call& call, const TreeInput& input, const Shape& per_node,
-             Skeleton skeleton = Skeleton::kTrimmed);
+             Skeleton skeleton = Skeleton::kTrimmed, For reader = For::kDevice);
   CallForest(const CallForest&) = delete;
+  ~CallForest();
 
   const Forest& on_device() const { return on_device_; }
-  // Of a packed forest on a GPU, the host can read only the sizes and host_starts() at first.
+  // Of a packed forest that lies on a GPU, the host can read only the sizes.
   const Forest& on_host() const { return on_host_; }
 
-  // Copies the nodes too, if need be, so that the host can read all of on_host().
-  void FetchNodes(const Call& call);
+  // Names a row's node and item, for an error message. It may wait for the GPU.
+  std::string Describe(int64_t row) const;
 
   // A tensor as a matrix with a row for each row of the forest, or for each item.
   Matrix PerNode(const Tensor& tensor) const { return tensor.Flatten(input_.node_axes()); }
   Matrix PerItem(const Tensor& tensor) const { return tensor.Flatten(input_.batch_axes()); }
 
  private:
-  void Build(const Call& call, const Shape& per_node);
-  void Adopt(const Call& call);
-  void AdoptSkeleton(const Call& call);
+  void Build(const Shape& per_node);
+  void Adopt();
+  void AdoptSkeleton(Skeleton skeleton);
 
+  template <class Job>
+  void Check(Job job, const char* complaint);
+
+  const Call& call_;
+  cuda::Gpu* const gpu_;  // Null if the forest stays on the host.
   const TreeInput input_;
-  const Skeleton skeleton_;
   ItemStart skeleton_starts_[2] = {};
-  Buffer<char> host_block_, host_nodes_, device_block_;
+  Buffer<char> host_block_, device_block_;
+  Buffer<int32_t> guard_flag_;
   Forest on_host_, on_device_;
 };
 
@@ -65,6 +74,20 @@ class TreeOperator : public Operator {
   virtual bool TakesShared() const { return false; }
 
   const TreeFormat format_;
+};
+
+// An operator whose forest only the host reads, whatever the call's device.
+class HostTreeOperator : public TreeOperator {
+ public:
+  static Names OnHost() { return Joined(TreeOperator::OnHost(), {"forest"}); }
+
+ protected:
+  using TreeOperator::TreeOperator;
+
+  CallForest ForestOf(const Call& call, std::string_view per_node) const {
+    return {call, Tree(call.inputs), call.inputs[per_node].shape, Skeleton::kTrimmed,
+            CallForest::For::kHost};
+  }
 };
 
 }  // namespace graft

@@ -2,7 +2,6 @@
 #include <limits>
 
 #include "tf_ops/core/base/registry.h"
-#include "tf_ops/core/cuda/gpu.h"
 #include "tf_ops/core/forest/builder.h"
 #include "tf_ops/core/forest/tree_operator.h"
 #include "tf_ops/core/pack/kernels.h"
@@ -12,11 +11,13 @@ namespace {
 
 constexpr int kAnyRank = std::numeric_limits<int>::max();
 
+// Runs on the host, whatever the device. TensorFlow uploads the forest, once for all its readers.
 class BuildForest final : public TreeOperator {
  public:
   explicit BuildForest(const Attributes& attributes) : TreeOperator(attributes) {}
 
-  static Names OnHost() { return Joined(TreeOperator::OnHost(), {"layout", "rows"}); }
+  static Names OnHost() { return Joined(TreeOperator::OnHost(), {"forest", "layout", "rows"}); }
+  static Names OnHostForInt32() { return {"values"}; }
 
   Shapes Check(const Inputs& inputs) const override {
     const TreeInput input = Tree(inputs);
@@ -36,9 +37,8 @@ class BuildForest final : public TreeOperator {
     const ForestBuilder builder(call.runtime, input, CountRows(input, call.inputs["values"].shape),
                                 /*packs=*/true);
     const ForestSize size = builder.size();
-    const HostOutput words(call, "forest", {size.bytes() / ForestSize::kWordBytes});
-    const Forest forest = builder.Build(words.data());
-    words.Commit();
+    const Tensor words = call.SizedOutput("forest", {size.bytes() / ForestSize::kWordBytes});
+    const Forest forest = builder.Build(words.data);
 
     int64_t* const rows = call.SizedOutput("rows", {size.nodes}).as<int64_t>();
     int64_t longest = 0;
@@ -68,7 +68,10 @@ class Packing : public Operator {
 };
 
 class Pack final : public Packing {
+ public:
   using Packing::Packing;
+
+  static Names OnHostForInt32() { return {"values", "forest", "packed"}; }
 
   Shapes Check(const Inputs& inputs) const override {
     const Shape nodes = TreeShapes(Tree(inputs)).nodes();
@@ -92,7 +95,10 @@ class Pack final : public Packing {
 GRAFT_REGISTER_OPERATOR(Pack);
 
 class Unpack final : public Packing {
+ public:
   using Packing::Packing;
+
+  static Names OnHostForInt32() { return {"packed", "padding_value", "forest", "values"}; }
 
   Shapes Check(const Inputs& inputs) const override {
     ExpectShape("padding_value", inputs["padding_value"].shape, {});

@@ -17,7 +17,9 @@ class Share final : public Operator {
  public:
   explicit Share(const Attributes&) {}
 
-  static Names OnHost() { return {"values", "layout", "forest"}; }
+  static Names OnHost() {
+    return {"values", "layout", "forest", "firsts", "trimmed", "whole", "starts"};
+  }
 
  private:
   static TreeInput Tree(const Inputs& inputs) {
@@ -43,21 +45,20 @@ class Share final : public Operator {
     for (const Tensor* each : call.inputs.List("values")) {
       if (each->bytes() > 0) values.push_back(each->Flatten(1));
     }
-    const RepeatFinder finder(call.runtime, CheckedOnHost(call, Tree(call.inputs)), values);
+    const CallForest forest(call, Tree(call.inputs), {}, {}, CallForest::For::kHost);
+    const RepeatFinder finder(call.runtime, forest.on_host(), values);
     const int64_t rows = finder.firsts().size();
-    const Tensor firsts = call.SizedOutput("firsts", {rows});
-    call.CopyToDevice(finder.firsts().data(), firsts.bytes(), firsts.data);
+    std::copy_n(finder.firsts().begin(), rows, call.SizedOutput("firsts", {rows}).as<int64_t>());
 
     const auto words = [&](Skeleton each) { return finder.Nodes(each) * kWordsPerSkeletonNode; };
-    const HostOutput starts(call, "starts", {2, rows + 1});
-    const HostOutput skeletons[] = {{call, "trimmed", {words(Skeleton::kTrimmed)}},
-                                    {call, "whole", {words(Skeleton::kWhole)}}};
+    const Tensor starts = call.SizedOutput("starts", {2, rows + 1});
+    const Tensor skeletons[] = {call.SizedOutput("trimmed", {words(Skeleton::kTrimmed)}),
+                                call.SizedOutput("whole", {words(Skeleton::kWhole)})};
     const int workers = call.runtime.Workers(10.0 * finder.Nodes(Skeleton::kWhole));
     call.runtime.ParallelFor(2, workers, [&](int64_t which, int) {
-      finder.Write(static_cast<Skeleton>(which), skeletons[which].data(),
-                   static_cast<int64_t*>(starts.data()) + which * (rows + 1));
+      finder.Write(static_cast<Skeleton>(which), skeletons[which].data,
+                   starts.as<int64_t>() + which * (rows + 1));
     });
-    for (const HostOutput* each : {&starts, &skeletons[0], &skeletons[1]}) each->Commit();
   }
 };
 GRAFT_REGISTER_OPERATOR(Share);
@@ -77,7 +78,10 @@ class OnSharedRows : public Operator {
 };
 
 class Unshare final : public OnSharedRows {
+ public:
   using OnSharedRows::OnSharedRows;
+
+  static Names OnHostForInt32() { return {"rows", "forest", "nodes"}; }
 
   Shapes Check(const Inputs& inputs) const override {
     const Shape row = TreeShapes(Tree(inputs)).PerNode("rows", inputs["rows"], 0, kAnyRank);

@@ -41,6 +41,7 @@ class TTPad final : public Resize {
   }
 
   static Names OnHost() { return {"length"}; }
+  static Names OnHostForInt32() { return {"x", "padded"}; }
 
   Shapes Check(const Inputs& inputs) const override {
     const Shape& x = inputs["x"].shape;

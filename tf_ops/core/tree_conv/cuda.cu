@@ -1,13 +1,11 @@
-// Real nodes go through in chunks whose patches fit in L2: gather them, multiply with BLAS, and put
-// the rows in place. The nodes' gradient gathers from ancestors, so nothing is added to twice.
+// Real nodes go through in chunks: gather their patches, multiply with BLAS, and put the rows in
+// place. The nodes' gradient gathers from ancestors, so nothing is added to twice.
 #include "tf_ops/core/forest/cuda/filters.cuh"
 #include "tf_ops/core/forest/cuda/group_sums.cuh"
 #include "tf_ops/core/tree_conv/kernels.h"
 
 namespace graft::cuda {
 namespace {
-
-constexpr int64_t kChunkValues = 6 << 20;
 
 enum class From { kDescendants, kAncestors };
 
@@ -154,8 +152,8 @@ class Chunks {
         window_(window),
         source_(source),
         forest_(forest),
-        capacity_(
-            std::min(forest.computed(), CeilDiv(kChunkValues, kSides * source.width + width))),
+        capacity_(std::min(forest.computed(),
+                           CeilDiv(gpu.chunk_bytes / sizeof(T), kSides * source.width + width))),
         patches_(gpu, capacity_, kSides * source.width),
         rows_(gpu, capacity_, width) {}
 

@@ -46,25 +46,24 @@ class SlotTable {
 
 // Calls `use(row, label)` for each row, with the label -1 on padding.
 template <class Index, class Use>
-void ForEachLabel(const Forest& forest, const Index* labels, int64_t vocabulary, const Use& use) {
+void ForEachLabel(const CallForest& trees, const Index* labels, int64_t vocabulary,
+                  const Use& use) {
+  const Forest forest = trees.on_host();
   const bool all_real = forest.size() == forest.rows();
-  for (int64_t item = 0, row = 0; item < forest.items(); ++item) {
-    for (const int64_t end = forest.host_starts()[item + 1].row; row < end; ++row) {
-      const bool real = all_real || forest.IsReal(row);
-      const int64_t label = real ? labels[row] : -1;
-      if (real && (label < 0 || label >= vocabulary)) {
-        Reject("labels holds ", label, " for ", forest.indices() ? "real node " : "node ",
-               row - forest.host_starts()[item].row, " of batch item ", item, "; expected 0..",
-               vocabulary - 1, ", as embeddings has ", vocabulary, " rows");
-      }
-      use(row, label);
+  for (int64_t row = 0; row < forest.rows(); ++row) {
+    const bool real = all_real || forest.IsReal(row);
+    const int64_t label = real ? labels[row] : -1;
+    if (real && (label < 0 || label >= vocabulary)) {
+      Reject("labels holds ", label, " for ", trees.Describe(row), "; expected 0..", vocabulary - 1,
+             ", as embeddings has ", vocabulary, " rows");
     }
+    use(row, label);
   }
 }
 
 }  // namespace
 
-Labels::Labels(const Forest& forest, const Tensor& labels, int64_t vocabulary, int32_t* slots,
+Labels::Labels(const CallForest& forest, const Tensor& labels, int64_t vocabulary, int32_t* slots,
                bool known)
     : slots_(slots) {
   const auto for_each = [&](const auto& use) {

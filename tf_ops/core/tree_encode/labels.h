@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "tf_ops/core/base/tensor.h"
-#include "tf_ops/core/forest/forest.h"
+#include "tf_ops/core/forest/tree_operator.h"
 
 namespace graft {
 
@@ -14,7 +14,7 @@ class Labels {
  public:
   // Rejects a label outside 0..vocabulary-1 on a real node. `slots` has an entry for each row, and
   // must outlive this object. If they are `known` from an earlier call, they are only checked.
-  Labels(const Forest& forest, const Tensor& labels, int64_t vocabulary, int32_t* slots,
+  Labels(const CallForest& forest, const Tensor& labels, int64_t vocabulary, int32_t* slots,
          bool known);
 
   // The label in each slot, in order of first appearance.

@@ -30,7 +30,7 @@ class Encoding : public TreeOperator {
     const CallForest forest = ForestOf(call, "labels");
     const Tensor* const known = call.inputs.Optional("slots");
     Buffer<int32_t> own;
-    const Labels labels(forest.on_host(), call.inputs["labels"], embeddings.rows,
+    const Labels labels(forest, call.inputs["labels"], embeddings.rows,
                         known ? known->as<int32_t>() : RoomForSlots(call, own), known);
     Launch(call, forest,
            {forest.on_device(), labels, window_, embeddings, call.inputs["filters"].Flatten(2)});
@@ -71,7 +71,7 @@ class TreeEncodeWithSlots final : public TreeEncode {
   }
 
   int32_t* RoomForSlots(Call& call, Buffer<int32_t>&) const override {
-    return call.Output("slots").as<int32_t>();
+    return call.OutputOnHost("slots").as<int32_t>();
   }
 };
 GRAFT_REGISTER_OPERATOR(TreeEncodeWithSlots);

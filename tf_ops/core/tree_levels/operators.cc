@@ -9,9 +9,13 @@
 namespace graft {
 namespace {
 
-class TreeLevels final : public TreeOperator {
+class TreeLevels final : public HostTreeOperator {
  public:
-  explicit TreeLevels(const Attributes& attributes) : TreeOperator(attributes) {}
+  explicit TreeLevels(const Attributes& attributes) : HostTreeOperator(attributes) {}
+
+  static Names OnHost() {
+    return Joined(HostTreeOperator::OnHost(), {"order", "parents", "depths", "positions"});
+  }
 
  private:
   Shapes Check(const Inputs& inputs) const override {
@@ -26,13 +30,16 @@ class TreeLevels final : public TreeOperator {
   }
 
   void Compute(Call& call) const override {
-    CallForest trees = ForestOf(call, "nodes");
-    trees.FetchNodes(call);
+    const CallForest trees = ForestOf(call, "nodes");
     const Forest& forest = trees.on_host();
     const Levels levels(forest);
-    std::vector<int64_t> order(forest.rows()), parents(forest.rows(), -1);
-    std::vector<int32_t> depths(forest.rows(), -1);
-    std::vector<double> positions(forest.rows());
+    auto* const order = call.Output("order").as<int64_t>();
+    auto* const parents = call.Output("parents").as<int64_t>();
+    auto* const depths = call.Output("depths").as<int32_t>();
+    auto* const positions = call.Output("positions").as<double>();
+    std::fill_n(parents, forest.rows(), -1);
+    std::fill_n(depths, forest.rows(), -1);
+    std::fill_n(positions, forest.rows(), 0);
     int64_t place = 0;
     for (; place < forest.size(); ++place) {
       const Node& node = forest[levels.nodes[place]];
@@ -45,14 +52,6 @@ class TreeLevels final : public TreeOperator {
     for (int64_t row = 0; row < forest.rows(); ++row) {
       if (!forest.IsReal(row)) order[place++] = row;
     }
-    const auto give = [&](const char* name, const void* values) {
-      const Tensor output = call.Output(name);
-      call.CopyToDevice(values, output.bytes(), output.data);
-    };
-    give("order", order.data());
-    give("parents", parents.data());
-    give("depths", depths.data());
-    give("positions", positions.data());
   }
 };
 GRAFT_REGISTER_OPERATOR(TreeLevels);

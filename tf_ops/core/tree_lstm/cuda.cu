@@ -241,7 +241,7 @@ class Recursion {
         units_(lstm.units()),
         size_(lstm.forest.computed()),
         message_width_(lstm.recurrent.rows / units_ * lstm.recurrent.columns),
-        plan_(lstm.host_forest),
+        plan_(lstm.forest),
         places_(Upload(gpu, plan_.places.data(), plan_.places.size())),
         edges_(Upload(gpu, plan_.edges.data(), plan_.edges.size())),
         uses_(Upload(gpu, plan_.uses.data(), plan_.uses.size())),

@@ -29,7 +29,7 @@ GRAFT_HOST_DEVICE inline int64_t ForgottenBlock(const Forest& forest, const Node
 struct Lstm {
   int64_t units() const { return kernel.columns / 4; }
 
-  Forest forest, host_forest;  // The same trees. The host can read all of the second.
+  Forest forest;  // On the host, whatever the device.
   bool ordered;
   Matrix nodes;
   Matrix kernel;     // [F, 4 U], for the gates i, f, c, o.

@@ -8,10 +8,11 @@ namespace {
 
 int64_t Times(int64_t factor, int64_t size) { return size == kUnknown ? kUnknown : factor * size; }
 
-class Recurrence : public TreeOperator {
+// On a GPU, the host plans the levels, and the kernels read only that plan.
+class Recurrence : public HostTreeOperator {
  public:
   explicit Recurrence(const Attributes& attributes)
-      : TreeOperator(attributes), ordered_(attributes.String("cell") == "ordered") {}
+      : HostTreeOperator(attributes), ordered_(attributes.String("cell") == "ordered") {}
 
  protected:
   struct Sizes {
@@ -56,14 +57,12 @@ class Recurrence : public TreeOperator {
   }
 
   // `state` is checked here, since types are not known while tracing.
-  Lstm Describe(const Call& call, CallForest& forest, const Tensor& state) const {
+  Lstm Describe(const Call& call, const CallForest& forest, const Tensor& state) const {
     const Tensor &nodes = call.inputs["nodes"], *bias = call.inputs.Optional("bias");
     if ((state.dtype == DType::kFloat64) != (nodes.dtype == DType::kFloat64)) {
       Reject("Tstate must be float64 if the nodes are, and else float32");
     }
-    forest.FetchNodes(call);
-    return {forest.on_device(),
-            forest.on_host(),
+    return {forest.on_host(),
             ordered_,
             forest.PerNode(nodes),
             call.inputs["kernel"].Flatten(1),
@@ -90,7 +89,7 @@ class TreeLstm final : public Recurrence {
   }
 
   void Compute(Call& call) const override {
-    CallForest forest = ForestOf(call, "nodes");
+    const CallForest forest = ForestOf(call, "nodes");
     const Tensor cells = call.Output("cells"), state = call.Output("state");
     call.Launch(Recur{Describe(call, forest, state), forest.PerNode(call.Output("hidden")),
                       returns_cells_ ? forest.PerNode(cells) : Matrix{},
@@ -116,7 +115,7 @@ class TreeLstmGrad final : public Recurrence {
   }
 
   void Compute(Call& call) const override {
-    CallForest forest = ForestOf(call, "nodes");
+    const CallForest forest = ForestOf(call, "nodes");
     const Tensor &state = call.inputs["state"], *cells_grad = call.inputs.Optional("cells_grad");
     const Lstm lstm = Describe(call, forest, state);
     const Tensor nodes_grad = call.Output("nodes_grad");

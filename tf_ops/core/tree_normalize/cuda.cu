@@ -40,7 +40,7 @@ struct AddBySegment {
   Sums<double>* by_segment;
 
   __device__ void operator()(int64_t index) const {
-    const Segment segment = rows.segments[index];
+    const Segment segment = rows[index];
     Sums<double> total{};
     for (int64_t row = segment.begin; row < segment.end; ++row) total.Add(by_row[row]);
     by_segment[index] = total;
@@ -55,7 +55,7 @@ struct AddByItem {
 
   __device__ void operator()(int64_t item) const {
     Sums total{};
-    for (int64_t s = rows.first_segments[item]; s < rows.first_segments[item + 1]; ++s)
+    for (int64_t s = rows.FirstOf(item), end = rows.FirstOf(item + 1); s < end; ++s)
       total.Add(by_segment[s]);
     by_item[item] = total;
   }
@@ -84,12 +84,12 @@ Buffer<Result> Statistics(Gpu& gpu, const Normalization& job, const Measure& mea
   ForEach(gpu, forest.rows(), MeasureRows<Sums<T>, Measure>{forest, measure, by_row.data()});
   const Buffer<Sums<double>> by_item(gpu, job.over_items ? forest.items() : 0);
   if (job.over_items) {
-    const DeviceSegments segments(gpu, forest);
+    const SegmentedForest segments{forest};
     const Buffer<Sums<double>> by_segment(gpu, segments.size());
     ForEach(gpu, segments.size(),
-            AddBySegment<Sums, T>{segments.view(), by_row.data(), by_segment.data()});
+            AddBySegment<Sums, T>{segments, by_row.data(), by_segment.data()});
     ForEach(gpu, forest.items(),
-            AddByItem<Sums<double>>{segments.view(), by_segment.data(), by_item.data()});
+            AddByItem<Sums<double>>{segments, by_segment.data(), by_item.data()});
   }
   Buffer<Result> results(gpu, forest.rows());
   ForEach(gpu, forest.rows(),

@@ -25,7 +25,7 @@ struct SegmentSums {
 
   __device__ void operator()(int64_t index) const {
     const Cell cell(index, width, Lanes);
-    const Segment segment = rows.segments[cell.row];
+    const Segment segment = rows[cell.row];
     Pack<T, Lanes> sum{};
     for (int64_t row = segment.begin; row < segment.end; ++row) {
       if (!how.Takes(rows.forest, segment.item, row)) continue;
@@ -47,7 +47,7 @@ struct ItemSums {
   __device__ void operator()(int64_t index) const {
     const Cell cell(index, width, 1);
     double total = 0;
-    for (int64_t s = rows.first_segments[cell.row]; s < rows.first_segments[cell.row + 1]; ++s) {
+    for (int64_t s = rows.FirstOf(cell.row), end = rows.FirstOf(cell.row + 1); s < end; ++s) {
       total += sums[s * width + cell.column];
     }
     pooled.Store(index, Pack<T, 1>{{T(total / how.Divisor(rows.forest, cell.row))}});
@@ -63,7 +63,7 @@ struct SpreadSegments {
 
   __device__ void operator()(int64_t index) const {
     const Cell cell(index, width, Lanes);
-    const Segment segment = rows.segments[cell.row];
+    const Segment segment = rows[cell.row];
     auto share = pooled.Load<T, Lanes>(segment.item * width + cell.column);
     for (int lane = 0; lane < Lanes; ++lane) share[lane] /= how.Divisor(rows.forest, segment.item);
     for (int64_t row = segment.begin; row < segment.end; ++row) {
@@ -100,14 +100,14 @@ void Execute(Gpu& gpu, const SumNodes& job) {
   WithFormat(job.pooled, job.nodes.data, [&](auto format) {
     using T = typename decltype(format)::T;
     constexpr int kLanes = decltype(format)::kLanes;
-    const DeviceSegments segments(gpu, job.forest);
+    const SegmentedForest segments{job.forest};
     const int64_t width = job.pooled.columns;
     const Scratch<T> sums(gpu, segments.size(), width);
-    ForEach(gpu, sums.buffer.size() / kLanes,
-            SegmentSums<T, kLanes>{segments.view(), ArrayOf(job.nodes), ArrayOf(sums.matrix), width,
-                                   job.how});
+    ForEach(
+        gpu, sums.buffer.size() / kLanes,
+        SegmentSums<T, kLanes>{segments, ArrayOf(job.nodes), ArrayOf(sums.matrix), width, job.how});
     ForEach(gpu, job.pooled.rows * width,
-            ItemSums<T>{segments.view(), sums.buffer.data(), ArrayOf(job.pooled), width, job.how});
+            ItemSums<T>{segments, sums.buffer.data(), ArrayOf(job.pooled), width, job.how});
   });
 }
 
@@ -115,9 +115,9 @@ void Execute(Gpu& gpu, const SpreadOverNodes& job) {
   WithFormat(job.nodes, job.pooled.data, [&](auto format) {
     using T = typename decltype(format)::T;
     constexpr int kLanes = decltype(format)::kLanes;
-    const DeviceSegments segments(gpu, job.forest);
+    const SegmentedForest segments{job.forest};
     ForEach(gpu, segments.size() * job.nodes.columns / kLanes,
-            SpreadSegments<T, kLanes>{segments.view(), ArrayOf(job.pooled), ArrayOf(job.nodes),
+            SpreadSegments<T, kLanes>{segments, ArrayOf(job.pooled), ArrayOf(job.nodes),
                                       job.nodes.columns, job.how});
   });
 }

@@ -19,8 +19,8 @@ Kind KindOf(const Attributes& attributes) {
   return kinds.at(attributes.String("kind"));
 }
 
-std::vector<int32_t> PositionsByRow(const Forest& forest, Kind kind) {
-  std::vector<int32_t> positions(forest.rows());
+void WritePositions(const Forest& forest, Kind kind, int32_t* positions) {
+  std::fill_n(positions, forest.rows(), 0);
   for (int64_t item = 0; item < forest.items(); ++item) {
     // Going backwards through the preorder, a node's height is complete before its parent's.
     for (int64_t at = forest.starts()[item + 1].node; at-- > forest.starts()[item].node;) {
@@ -36,13 +36,14 @@ std::vector<int32_t> PositionsByRow(const Forest& forest, Kind kind) {
       }
     }
   }
-  return positions;
 }
 
-class TreePositions final : public TreeOperator {
+class TreePositions final : public HostTreeOperator {
  public:
   explicit TreePositions(const Attributes& attributes)
-      : TreeOperator(attributes), kind_(KindOf(attributes)) {}
+      : HostTreeOperator(attributes), kind_(KindOf(attributes)) {}
+
+  static Names OnHost() { return Joined(HostTreeOperator::OnHost(), {"positions"}); }
 
  private:
   Shapes Check(const Inputs& inputs) const override {
@@ -52,11 +53,8 @@ class TreePositions final : public TreeOperator {
   }
 
   void Compute(Call& call) const override {
-    CallForest trees = ForestOf(call, "nodes");
-    trees.FetchNodes(call);
-    const std::vector<int32_t> positions = PositionsByRow(trees.on_host(), kind_);
-    const Tensor output = call.Output("positions");
-    call.CopyToDevice(positions.data(), output.bytes(), output.data);
+    const CallForest trees = ForestOf(call, "nodes");
+    WritePositions(trees.on_host(), kind_, call.Output("positions").as<int32_t>());
   }
 
   const Kind kind_;

@@ -6,7 +6,12 @@
 
 namespace graft::cpu {
 
-void Execute(const Cpu& cpu, const CheckNodes& job) {
+void Execute(const Cpu& cpu, const CheckPacked& job) {
+  for (int64_t item = 0; item <= job.forest.items(); ++item) {
+    if (HasSoundStart(job.forest, item)) continue;
+    *job.damaged = 1;
+    return;
+  }
   std::atomic<bool> all_sound{true};
   cpu.runtime.ParallelRanges(job.forest.size(), 25, [&](int64_t node, int64_t stop) {
     const Forest forest = job.forest;
@@ -19,7 +24,7 @@ void Execute(const Cpu& cpu, const CheckNodes& job) {
     }
     if (!sound) all_sound = false;
   });
-  *job.sound = all_sound;
+  if (!all_sound) *job.damaged = 1;
 }
 
 void Execute(const Cpu& cpu, const CheckSkeleton& job) {
@@ -32,7 +37,7 @@ void Execute(const Cpu& cpu, const CheckSkeleton& job) {
     for (int64_t at = node; at < stop; ++at) sound &= HasSoundCopies(forest, job.skeleton, at);
     if (!sound) all_sound = false;
   });
-  *job.sound = all_sound;
+  if (!all_sound) *job.damaged = 1;
 }
 
 }  // namespace graft::cpu

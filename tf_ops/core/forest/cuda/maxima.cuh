@@ -16,7 +16,7 @@ struct SegmentMaxima {
 
   __device__ void operator()(int64_t index) const {
     const Cell cell(index, width, Lanes);
-    const Segment segment = rows.segments[cell.row];
+    const Segment segment = rows[cell.row];
     Pack<T, Lanes> held{};
     Pack<int32_t, Lanes> holders;
     for (int lane = 0; lane < Lanes; ++lane) holders[lane] = -1;
@@ -47,7 +47,7 @@ struct ItemMaxima {
     const Cell cell(index, width, 1);
     T best = 0;
     int32_t winner = -1;
-    for (int64_t s = rows.first_segments[cell.row]; s < rows.first_segments[cell.row + 1]; ++s) {
+    for (int64_t s = rows.FirstOf(cell.row), end = rows.FirstOf(cell.row + 1); s < end; ++s) {
       const int64_t at = s * width + cell.column;
       if (segment_winners[at] < 0 || (winner >= 0 && !Beats(segment_best[at], best))) continue;
       best = segment_best[at];
@@ -61,16 +61,14 @@ struct ItemMaxima {
 template <class T, int Lanes, class Source>
 void FindMaxima(Gpu& gpu, const Forest& forest, const Source& source, const Matrix& pooled,
                 int32_t* winners) {
-  const DeviceSegments segments(gpu, forest);
+  const SegmentedForest segments{forest};
   const int64_t width = pooled.columns;
   const Buffer<T> best(gpu, segments.size(), width);
   const Buffer<int32_t> holders(gpu, segments.size(), width);
-  ForEach(
-      gpu, best.size() / Lanes,
-      SegmentMaxima<T, Lanes, Source>{segments.view(), source, width, best.data(), holders.data()});
-  ForEach(
-      gpu, pooled.rows * width,
-      ItemMaxima<T>{segments.view(), width, best.data(), holders.data(), ArrayOf(pooled), winners});
+  ForEach(gpu, best.size() / Lanes,
+          SegmentMaxima<T, Lanes, Source>{segments, source, width, best.data(), holders.data()});
+  ForEach(gpu, pooled.rows * width,
+          ItemMaxima<T>{segments, width, best.data(), holders.data(), ArrayOf(pooled), winners});
 }
 
 }  // namespace graft::cuda

@@ -6,29 +6,30 @@
 
 namespace graft::cuda {
 
+// The host does not know where the items begin, so each item gets the most segments that it could
+// need. Its last one may then be empty.
 struct SegmentedForest {
+  static constexpr int64_t kRows = 128;
+
+  int64_t size() const { return forest.rows() / kRows + forest.items(); }
+
+  // An item's segments end where the next one's begin.
+  __device__ int64_t FirstOf(int64_t item) const {
+    return forest.starts()[item].row / kRows + item;
+  }
+
+  __device__ Segment operator[](int64_t segment) const {
+    int64_t item = 0;
+    for (int64_t after = forest.items(); after - item > 1;) {
+      const int64_t middle = (item + after) / 2;
+      (FirstOf(middle) <= segment ? item : after) = middle;
+    }
+    const int64_t begin = forest.starts()[item].row + (segment - FirstOf(item)) * kRows;
+    const int64_t end = forest.starts()[item + 1].row;
+    return {item, begin, begin + kRows < end ? begin + kRows : end};
+  }
+
   Forest forest;
-  const Segment* segments;
-  const int64_t* first_segments;  // Of each item, and one past the last.
-};
-
-class DeviceSegments {
- public:
-  DeviceSegments(Gpu& gpu, const Forest& forest)
-      : DeviceSegments(gpu, forest, Segments(forest, 128)) {}
-
-  int64_t size() const { return segments_.size(); }
-  SegmentedForest view() const { return {forest_, segments_.data(), first_segments_.data()}; }
-
- private:
-  DeviceSegments(Gpu& gpu, const Forest& forest, const Segments& segments)
-      : forest_(forest),
-        segments_(Upload(gpu, segments.all.data(), segments.size())),
-        first_segments_(Upload(gpu, segments.first.data(), segments.first.size())) {}
-
-  Forest forest_;
-  Buffer<Segment> segments_;
-  Buffer<int64_t> first_segments_;
 };
 
 }  // namespace graft::cuda

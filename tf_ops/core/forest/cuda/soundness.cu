@@ -4,9 +4,19 @@
 namespace graft::cuda {
 namespace {
 
-__device__ bool IsSoundAt(const CheckNodes& job, int64_t node) {
-  const ItemStart* start = job.forest.starts() + job.forest.ItemOf(node);
-  return IsSound(job.forest, start[0].node, start[1].node, job.width, node);
+// The starts are checked in the same launch, so this cannot trust them.
+__device__ bool IsSoundNode(const CheckPacked& job, int64_t node) {
+  const Forest& forest = job.forest;
+  if (forest.items() == 0) return false;
+  const int64_t item = forest.ItemOf(node);
+  if (!HasSoundStart(forest, item) || !HasSoundStart(forest, item + 1)) return false;
+  const int64_t begin = forest.starts()[item].node, end = forest.starts()[item + 1].node;
+  return begin <= node && node < end && IsSound(forest, begin, end, job.width, node);
+}
+
+__device__ bool IsSoundAt(const CheckPacked& job, int64_t index) {
+  const int64_t item = index - job.forest.size();
+  return item < 0 ? IsSoundNode(job, index) : HasSoundStart(job.forest, item);
 }
 
 __device__ bool IsSoundAt(const CheckSkeleton& job, int64_t node) {
@@ -17,26 +27,21 @@ __device__ bool IsSoundAt(const CheckSkeleton& job, int64_t node) {
 template <class Job>
 struct FlagDamage {
   Job job;
-  int32_t* damaged;  // Every thread that writes here writes the same.
 
-  __device__ void operator()(int64_t node) const {
-    if (!IsSoundAt(job, node)) *damaged = 1;
+  __device__ void operator()(int64_t index) const {
+    if (!IsSoundAt(job, index)) atomicOr(job.damaged, 1);
   }
 };
 
-template <class Job>
-void CheckAll(Gpu& gpu, const Job& job) {
-  const Buffer<int32_t> flag(gpu, 1);
-  int32_t damaged;
-  gpu.Zero(flag.data(), sizeof damaged);
-  ForEach(gpu, job.forest.size(), FlagDamage<Job>{job, flag.data()});
-  gpu.Download(flag.data(), sizeof damaged, &damaged);
-  *job.sound = !damaged;
-}
-
 }  // namespace
 
-void Execute(Gpu& gpu, const CheckNodes& job) { CheckAll(gpu, job); }
-void Execute(Gpu& gpu, const CheckSkeleton& job) { CheckAll(gpu, job); }
+// These write the guard's flag, so they run without a guard.
+void Execute(Gpu& gpu, const CheckPacked& job) {
+  ForEach(gpu, job.forest.size() + job.forest.items() + 1, FlagDamage<CheckPacked>{job}, Guard());
+}
+
+void Execute(Gpu& gpu, const CheckSkeleton& job) {
+  ForEach(gpu, job.forest.size(), FlagDamage<CheckSkeleton>{job}, Guard());
+}
 
 }  // namespace graft::cuda
