@@ -39,8 +39,12 @@ def test_has_cuda_says_whether_the_library_holds_device_code():
 def test_every_op_has_a_kernel_on_each_device():
     expected = {"CPU", "XLA_CPU_JIT", "XLA_GPU_JIT"} | ({"GPU"} if BUILT_WITH_CUDA else set())
     for op in signatures.registered().op:
-        devices = [each.device_type for each in get_registered_kernels_for_op(op.name).kernel]
-        assert sorted(devices) == sorted(expected), op.name
+        kernels = get_registered_kernels_for_op(op.name).kernel
+        general = [each.device_type for each in kernels if not each.constraint]
+        assert sorted(general) == sorted(expected), op.name
+        # A kernel for int32 runs the CPU's code, so it can have nothing on the device.
+        for each in (each for each in kernels if each.constraint):
+            assert set(each.host_memory_arg) == {x.name for x in [*op.input_arg, *op.output_arg]}
 
 
 @pytest.mark.slow

@@ -301,7 +301,9 @@ def on_tree(nodes, tree, **options):
         (nodes, tree) if isinstance(tree, dict) else tf_graft.pack(nodes, tree, **options)
     )
     rows, shared = tf_graft.share(nodes, forest)
-    return convolve_and_pool(rows, np.ones((1, 3, 2), "float32"), *shared_parts(shared))
+    rows, parts = keras.ops.repeat(rows, 4, -1), shared_parts(shared)
+    pooled = convolve_and_pool(rows, np.ones((4, 3, 4), "float32"), *parts)
+    return pooled + attend(rows, np.ones(8, "float32"), *parts)
 
 
 def shared_parts(shared):

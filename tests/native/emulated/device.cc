@@ -50,10 +50,20 @@ double Operand(float value) {
   return value;
 }
 
+// For plain loops that would take most of a check's time under the sanitizers.
+#define UNCHECKED [[gnu::no_sanitize("address", "thread", "undefined"), gnu::optimize("O3")]]
+
 // NaN in each type of float, but not the NaN that a guard writes.
-__attribute__((no_sanitize("address", "thread", "undefined"))) void FillWithNan(char* memory,
-                                                                                size_t bytes) {
+UNCHECKED void FillWithNan(char* memory, size_t bytes) {
   for (size_t i = 0; i < bytes; ++i) memory[i] = i % 2 ? '\x7f' : '\xff';
+}
+
+UNCHECKED void MultiplyColumn(int64_t m, int64_t k, const double* matrix, const double* column,
+                              double* __restrict sums) {
+  for (int64_t i = 0; i < m; ++i) sums[i] = 0;
+  for (int64_t p = 0; p < k; ++p) {
+    for (int64_t i = 0; i < m; ++i) sums[i] += matrix[i + p * m] * column[p];
+  }
 }
 
 void Expect(bool condition, const char* message) {
@@ -149,14 +159,16 @@ void Gemm(void* stream, bool transpose_a, bool transpose_b, int m, int n, int k,
          "BLAS would refuse these sizes");
   Expect(IsOnDevice(a) && IsOnDevice(b) && IsOnDevice(c), "BLAS was given the host's memory");
   Launch(stream, [=] {
-    for (int64_t j = 0; j < n; ++j) {
-      std::vector<double> sums(m);
-      for (int64_t p = 0; p < k; ++p) {
-        const double factor = Operand(transpose_b ? b[j + p * ldb] : b[p + j * ldb]);
-        for (int64_t i = 0; i < m; ++i) {
-          sums[i] += factor * Operand(transpose_a ? a[p + i * lda] : a[i + p * lda]);
-        }
+    std::vector<double> left(int64_t{m} * k), right(k), sums(m);
+    for (int64_t p = 0; p < k; ++p) {
+      for (int64_t i = 0; i < m; ++i) {
+        left[i + p * m] = Operand(transpose_a ? a[p + i * lda] : a[i + p * lda]);
       }
+    }
+    for (int64_t j = 0; j < n; ++j) {
+      for (int64_t p = 0; p < k; ++p)
+        right[p] = Operand(transpose_b ? b[j + p * ldb] : b[p + j * ldb]);
+      MultiplyColumn(m, k, left.data(), right.data(), sums.data());
       T* const column = c + j * ldc;
       for (int64_t i = 0; i < m; ++i) column[i] = alpha * sums[i] + (beta ? beta * column[i] : 0);
     }
