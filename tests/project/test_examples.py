@@ -119,7 +119,8 @@ def test_classify_programs(tmp_path, form):
     np.testing.assert_allclose(predictor([code]), model(inputs), atol=1e-6)
     assert predictor([rows[0][1], rows[10][1]]).argmax(1).tolist() == [1, 0]  # Classes by name.
     assert "while_statement" in predictor.vocabulary["labels"].get_vocabulary()
-    assert max((shares := predictor.explain(code)), key=shares.get) == 2
+    shares = predictor.explain(code)
+    assert max(shares, key=shares.get) == 2
 
 
 def test_explain_draws_source_as_plain_text(monkeypatch):

@@ -8,7 +8,7 @@ from specs.pack import DAMAGE, expect_same
 from specs.tree_pool import MODES
 from support import layer_samples, samples
 from support.large_batches import large_batches
-from support.lazy import keras, layers, tf_graft
+from support.lazy import keras, layers, tf, tf_graft
 from support.lstm_reference import VARIANTS
 from support.native_checks import FLOATS, Batch, expect, normal, pick, row_width, width
 from support.packed_forest import NODE, as_forest, damaged, decode
@@ -276,7 +276,7 @@ def check_damage_to_every_field(run, rng):
 
 def through_sharing(table, filters, labels, *forest):
     ids, shared = tf_graft.share(labels, as_forest(*forest))
-    rows = keras.ops.one_hot(ids, 2) @ table
+    rows = tf.one_hot(ids, 2, dtype=table.dtype) @ table
     rows = tf_graft.tree_conv(rows, shared, filters, activation="tanh")
     return tf_graft.unshare(rows, shared)[0]
 
