@@ -20,6 +20,10 @@ def importance(
         weights: How much each unit counts, by absolute value; for example a class score's gradient
             times the pooled output. By default all count alike.
 
+    Raises:
+        ValueError: If a winner is no node of the tree, or `weights` has another shape than
+            `winners`.
+
     Example:
 
     >>> graft_trees.importance(graft_trees.from_brackets("(a b c)"), [2, 0, 2, 2])
@@ -44,6 +48,9 @@ def draw(tree: Tree, importance: ArrayLike | None = None, ax: Any = None) -> Any
         tree: The tree. Beyond a few hundred nodes the labels overlap.
         importance: A score for each node, which colours it: `[N]`.
         ax: The axes to draw on. By default those of a new figure that fits the tree.
+
+    Raises:
+        ValueError: If `importance` lacks a score for each node.
 
     Example:
 

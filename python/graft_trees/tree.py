@@ -121,6 +121,12 @@ class Tree:
     def subtree(self, node: int) -> "Tree":
         """Returns a node and all below it, in their old order. Links that leave it become `ROOT`.
 
+        Args:
+            node: The index of the new root.
+
+        Raises:
+            ValueError: If the index is out of range.
+
         Example:
 
         >>> graft_trees.from_brackets("(+ 1 (* 2 3))").subtree(2)
@@ -131,9 +137,15 @@ class Tree:
     def without(self, nodes: Iterable[int]) -> tuple["Tree", NDArray[np.int64]]:
         """Prunes the nodes and all below them. Links to a node that is gone become `ROOT`.
 
+        Args:
+            nodes: The indices of the nodes to prune.
+
         Returns:
             The rest of the tree, and the old index of each of its nodes. Index an array of node
             targets with the latter.
+
+        Raises:
+            ValueError: If an index is out of range.
 
         Example:
 

@@ -34,6 +34,10 @@ class MergeParameter:
         copy_axis: Always 0.
         order_major_axis: Always 1.
 
+    Raises:
+        TypeError: If a field is no integer.
+        ValueError: If a field's value is not allowed.
+
     Example:
 
     >>> params = tf_graft.MergeParameter(
@@ -84,7 +88,15 @@ class MergeParameter:
     def output_shape(
         self, shape1: Sequence[int | None], shape2: Sequence[int | None], time_major: bool = False
     ) -> tuple[int | None, ...]:
-        """Returns `merge`'s output shape, or raises its `ValueError`. Sizes may be `None`.
+        """Returns the shape of `merge`'s output.
+
+        Args:
+            shape1: The shape of `x1`. Sizes may be `None`.
+            shape2: The shape of `x2`.
+            time_major: Whether the shapes are `[T, B, ...]` instead of `[B, T, ...]`.
+
+        Raises:
+            ValueError: If a window is out of range, or the batch sizes or features differ.
 
         Example:
 
@@ -110,9 +122,14 @@ class MergeParameter:
 
     @classmethod
     def from_prototxt(cls, text: str | bytes, layer: str | None = None) -> "MergeParameter":
-        """Reads bare fields, a `merge_param` block, or a layer or net that holds one.
+        """Reads a `merge_param` block of MyCaffe's prototxt.
 
-        If there are several blocks, `layer` names the layer whose block to read.
+        Args:
+            text: Text or bytes: bare fields, the block, or a layer or net that holds one.
+            layer: The name of the layer whose block to read, if there are several.
+
+        Raises:
+            ValueError: With the line, if the text is malformed or has an unknown field.
 
         Example:
 
@@ -142,6 +159,12 @@ class MergeParameter:
     @classmethod
     def from_bytes(cls, data: bytes) -> "MergeParameter":
         """Reads what `to_bytes` or MyCaffe wrote.
+
+        Args:
+            data: A byte count in groups of 7 bits, and then that much prototxt in UTF-8.
+
+        Raises:
+            ValueError: If the count is wrong, or the text is malformed.
 
         Example:
 

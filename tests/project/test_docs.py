@@ -1,6 +1,7 @@
 """Runs the code in the manual and in the docstrings."""
 
 import doctest
+import inspect
 import re
 
 import keras
@@ -11,7 +12,7 @@ import graft_trees
 import tf_graft
 from support.paths import PROJECT, matching
 
-PAGES = [PROJECT / "README.md", PROJECT / "CHANGELOG.md", *matching(PROJECT / "docs", "*.md")]
+PAGES = [*matching(PROJECT, "*.md"), *matching(PROJECT / "docs", "*.md")]
 CODE = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
 PUBLIC = {
     f"{module.__name__}.{name}": value
@@ -35,6 +36,17 @@ def test_every_public_name_has_an_example_that_works(name):
     failed, attempted = doctest.DocTestRunner().run(example)
     assert attempted
     assert not failed
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_every_argument_is_described_where_it_is_taken(name):
+    value = PUBLIC[name]
+    is_layer = inspect.isclass(value) and issubclass(value, keras.Layer)
+    taken = inspect.signature(value.__init__ if is_layer else value).parameters
+    described = re.findall(r"^ +([\w{}]+): ", value.__doc__, re.MULTILINE)
+    described = {each.format(j=j) for each in described for j in (1, 2)}
+    assert set(taken) - described <= {"self", "kwargs", "fields", "format_version"}
+    assert not re.search(r"\b[Aa]s in `", value.__doc__)
 
 
 @pytest.mark.parametrize(

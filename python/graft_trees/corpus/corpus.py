@@ -54,6 +54,10 @@ def read_corpus(
         buffer_bytes: How much `to_dataset` shuffles together. It holds a few such buffers.
         filesystem: The pyarrow or fsspec file system that holds the folder, if it is not local.
 
+    Returns:
+        A corpus, which has a length and iterates over its trees. Its `columns` are a list of names,
+        and `rows(columns=None)` yields a dict for each row.
+
     Raises:
         ValueError: With the file's name, if one is damaged or foreign. Damage inside a shard shows
             when that part is read.

@@ -61,9 +61,17 @@ def from_brackets(text: str | bytes, *, encoding: str | None = None) -> Tree:
 
 
 def read_brackets(text: str | bytes, *, encoding: str | None = None) -> list[Tree]:
-    """Reads every tree in a treebank file's text, each as `from_brackets` does.
+    """Reads every tree in a treebank file, such as `(S (NP I) (VP ran))`. Words become leaves.
 
-    Header lines, which begin with `*x*`, are skipped.
+    Header lines, which begin with `*x*`, are skipped. `(())`, which parsers print when they fail,
+    is a tree of no nodes.
+
+    Args:
+        text: The file's text or bytes.
+        encoding: That of the bytes, if it is not UTF-8, UTF-16 or UTF-32.
+
+    Raises:
+        ValueError: With the line and column, if the text is malformed.
 
     Example:
 

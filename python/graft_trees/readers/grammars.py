@@ -33,6 +33,10 @@ def from_tree_sitter(
             `ValueError`.
         encoding: That of the bytes, if it is not UTF-8, UTF-16 or UTF-32.
 
+    Raises:
+        ValueError: With the line and column, if the text does not parse.
+        ImportError: With the package's name, if the grammar is not installed.
+
     Example:
 
     >>> graft_trees.from_tree_sitter("int x;", "c")

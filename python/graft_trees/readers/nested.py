@@ -49,6 +49,9 @@ def from_nested(
         label: Gives an object's label, which goes through `str`. By default its class's name.
         features: Gives an object's F numbers, if the tree should have features.
 
+    Raises:
+        ValueError: If an object contains itself, or its features are not F numbers.
+
     Example:
 
     >>> plan = {"Node Type": "Sort", "Plans": [{"Node Type": "Seq Scan"}]}

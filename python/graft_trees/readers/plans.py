@@ -40,13 +40,11 @@ def from_explain(plan: Any, *, detail: str = "operators", encoding: str | None =
 
     Features come from estimates only, so a plan reads the same with and without `ANALYZE`:
 
-    | Feature | Value |
-    |---|---|
-    | 0 to 3 | log10(1 + x) of `Startup Cost`, `Total Cost`, `Plan Rows` and `Plan Width` |
-    | 4, 5 | 1 if `Parent Relationship` is `Inner`; is `InitPlan` or `SubPlan` |
-    | 6, 7 | 1 if `Parallel Aware` is true; if there is a `Filter` |
-    | 8, 9 | 1 if there is an `Index Cond`, `Recheck Cond` or `TID Cond`; a `Join Filter` |
-    | 10, 11 | 1 if `Join Type` is `Left`, `Right` or `Full`; ends in `Semi` or `Anti` |
+    - 0 to 3 are log10(1 + x) of `Startup Cost`, `Total Cost`, `Plan Rows` and `Plan Width`.
+    - 4 is 1 if `Parent Relationship` is `Inner`, and 5 if it is `InitPlan` or `SubPlan`.
+    - 6 is 1 if `Parallel Aware` is true, and 7 if there is a `Filter`.
+    - 8 is 1 with an `Index Cond`, `Recheck Cond` or `TID Cond`, and 9 with a `Join Filter`.
+    - 10 is 1 if `Join Type` is `Left`, `Right` or `Full`, and 11 if it ends in `Semi` or `Anti`.
 
     Args:
         plan: Text or bytes, as JSON or as psql prints it. Or parsed: the rows that a database

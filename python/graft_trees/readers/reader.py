@@ -41,7 +41,8 @@ class Reader:
 
     Raises:
         SyntaxError: When it is called on bad Python, with the line and the column.
-        ValueError: The same for any other language.
+        ValueError: The same for any other language; or at once, if a setting is not allowed.
+        ImportError: With the package's name, if the grammar is not installed.
 
     Example:
 
@@ -77,6 +78,7 @@ class Reader:
             load_language("c")
 
     def __call__(self, source: str | bytes) -> Tree:
+        """Returns the tree of one source, which is text or bytes."""
         if self.language == "explain":
             return from_explain(source, detail=self.detail, encoding=self.encoding)
         _check_text(source)
@@ -94,6 +96,16 @@ class Reader:
 
         With a tree-sitter grammar, a function that does not parse is left out with a warning that
         names its line.
+
+        Args:
+            source: A whole file's text or bytes.
+
+        Returns:
+            A `Function` for each.
+
+        Raises:
+            SyntaxError: If Python does not parse.
+            ValueError: If the language has no functions.
 
         Example:
 
@@ -154,7 +166,14 @@ class Reader:
     def imap(
         self, sources: Iterable[str | bytes], workers: int | None = None
     ) -> Iterator[Tree | Exception]:
-        """Yields what `map` returns, and takes a few sources at a time, as `write_corpus` needs.
+        """Reads many sources in parallel, and yields each one's tree or error, in order.
+
+        It takes a few sources at a time, so it can feed `write_corpus` in constant memory. Needs
+        the `parallel` extra.
+
+        Args:
+            sources: Texts or bytes.
+            workers: How many processes read; by default one for each core.
 
         Example:
 
@@ -164,10 +183,12 @@ class Reader:
         return parallel.read_all(self, sources, workers)
 
     def get_config(self) -> dict[str, Any]:
+        """Returns the settings, for Keras to save."""
         return dataclasses.asdict(self)
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "Reader":
+        """Makes a reader from the settings that `get_config` gave."""
         return cls(**config)
 
     def _own_parser(self) -> Any:

@@ -39,13 +39,18 @@ def export(
         model: A built Keras model.
         path: The folder to write, or for ONNX the file.
         input_signature: A spec, or a structure of specs, for each argument of the model. By default
-            those of its `keras.Input`s.
+            they come from its inputs.
         portable: Write stock TensorFlow ops only, so that the SavedModel loads without this
             package. They are slower. The model itself keeps its native kernels.
         format: `"tf_saved_model"` or `"onnx"`, which implies `portable` and needs the `onnx` extra.
             The file is written only once ONNX Runtime has given the model's outputs.
         example_inputs: For ONNX: a batch, as the model takes it, on which to compare the outputs.
             By default two small ones are made up.
+
+    Raises:
+        TypeError: If `model` is no Keras model.
+        ValueError: If the model does not declare its inputs and there is no `input_signature`; or
+            if ONNX cannot hold the model, or gives other outputs.
 
     Example:
 

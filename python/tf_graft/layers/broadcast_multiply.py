@@ -16,7 +16,14 @@ class BroadcastMultiply(GraftLayer):
     """Multiplies two tensors with NumPy's broadcasting, which lines shapes up from the right.
 
     Call arguments:
-        inputs: `[x, y]`, as in `tf_graft.multiply`. The output's mask is the AND of theirs.
+        inputs: `[x, y]`, of one numeric type. If `x` is a float, `y` may be any float, integer or
+            bool.
+
+    Returns:
+        The product, with the broadcast shape. Its mask is the AND of the inputs' masks.
+
+    Raises:
+        ValueError: If the shapes do not broadcast.
 
     Example:
 

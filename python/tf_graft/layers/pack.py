@@ -31,14 +31,22 @@ class Pack(TreeLayer):
     in place of the tree. M depends on the data, so a model with this layer runs without XLA.
 
     Args:
-        tree_format: `"parents"` or `"edges"`.
+        tree_format: `"parents"`, or `"edges"` if the tree is `[B, E, 2]` rows of `(parent, child)`,
+            counted from 1 and padded with `(0, 0)`.
 
     Call arguments:
-        inputs: `[values, ..., tree]`, as in `tf_graft.pack`. Values keep their dtypes.
+        inputs: `[values, ..., tree]`. Each of the values is `[B, N, ...]` or ragged, and keeps its
+            dtype. `tree` is integers `[B, N]`: each node's parent, `ROOT` or `PAD`.
         mask: A node that any input's mask hides is padding.
 
     Returns:
         `[packed, ..., forest]`, without masks.
+
+    Raises:
+        TypeError: If the parents are floats. Declare their `keras.Input` with `dtype="int32"`.
+        ValueError: If `tree_format` is unknown, or if the inputs' shapes do not fit.
+        tf.errors.InvalidArgumentError: With the item and the node, if the tree has an index out of
+            range or a cycle.
 
     Example:
 
@@ -95,6 +103,14 @@ class PackLinks(GraftLayer):
         inputs: `[links, forest]`. `links` is `[B, N]`: for each node, the index of another, `ROOT`
             for none, or `PAD` exactly where the forest has no node.
 
+    Returns:
+        A forest with the same rows, in which the links are the parents.
+
+    Raises:
+        ValueError: If the links are not padded as the parents were, or the forest is shared.
+        tf.errors.InvalidArgumentError: With the item and the node, if an index is out of range or
+            in a cycle, or if the two disagree about which nodes are real.
+
     Example:
 
     >>> x, parents, links = (keras.Input((None,), dtype="int32") for _ in range(3))
@@ -141,6 +157,13 @@ class Unpack(GraftLayer):
     Call arguments:
         inputs: `[packed, forest]`, or `[rows, shared]`. The rows keep their dtype.
         mask: Rows that it hides stay hidden in the output's mask.
+
+    Returns:
+        `[B, N, ...]`, with a mask of the real nodes.
+
+    Raises:
+        TypeError: If the second input is no forest.
+        tf.errors.InvalidArgumentError: If the number of rows is not that of the forest.
 
     Example:
 

@@ -14,9 +14,20 @@ class PerNode(GraftLayer):
     """Applies a layer to the first of `[nodes, tree]`, and passes the second on.
 
     Args:
-        layer: Any Keras layer of one input. It gets `training` and the nodes' mask. The two layers
-            share a dtype policy: the inner one's, unless `dtype` is given here. With
-            `trainable=False` here, it is frozen too.
+        layer: Any Keras layer of one input. It gets the nodes' mask. With `trainable=False` here,
+            it is frozen too.
+        dtype: The dtype policy of both layers. By default that of the inner one.
+
+    Call arguments:
+        inputs: `[nodes, tree]`: whatever `layer` takes, and a forest or parents.
+        training: Goes to `layer`.
+
+    Returns:
+        `[layer(nodes), tree]`.
+
+    Raises:
+        TypeError: If `layer` is no Keras layer.
+        ValueError: If the input is not a list of two.
 
     Example:
 

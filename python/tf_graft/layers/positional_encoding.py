@@ -16,12 +16,15 @@ _MYCAFFE_DEFAULTS = {"embed": 192, "block_size": 128}
 
 @serializable
 class PositionalEncoding(GraftLayer):
-    """Scales a sequence and adds sinusoids to it: see `tf_graft.positional_encoding`.
+    """Returns `inputs * scale + PE`, where `PE` holds sinusoids of each step's position.
+
+    `PE[pos, i]` is `sin(a)` for even i and `cos(a)` for odd i.
 
     Args:
         scale: By default the square root of the width.
         base: Sets the longest wavelength.
-        variant: `"mycaffe"` or `"transformer"`.
+        variant: `"mycaffe"` has `a = pos / base ** (2 * i / E)`, and `"transformer"` has
+            `a = pos / base ** (2 * (i // 2) / E)`.
         block_size: If set, the number of positions; later ones are refused.
         embed: If set, the width that inputs must have.
 
@@ -30,6 +33,15 @@ class PositionalEncoding(GraftLayer):
         start_index: The first step's position: an integer, or `[B]`. By default 0.
         positions: Integers that replace 0, 1, 2 and so on, such as those of `TreePositions`. They
             have the shape of `inputs` without its last axis, and exclude `start_index`.
+
+    Returns:
+        A tensor shaped like `inputs`.
+
+    Raises:
+        ValueError: If the width is not `embed`, if the steps exceed `block_size`, or if input
+            without a batch axis has no `positions`.
+        tf.errors.InvalidArgumentError: If a position that is known only at run time is out of
+            range.
 
     Example:
 
@@ -67,9 +79,17 @@ class PositionalEncoding(GraftLayer):
     def from_prototxt(
         cls, text: str | bytes, layer: str | None = None, **kwargs: Any
     ) -> "PositionalEncoding":
-        """Makes a layer from a `positional_encoder_param` block; `layer` picks among several.
+        """Makes a layer from a `positional_encoder_param` block.
 
         A layer of the type `PositionalEncoder` that has no such block gets MyCaffe's defaults.
+
+        Args:
+            text: Text or bytes: bare fields, the block, or a layer or net that holds one.
+            layer: The name of the layer whose block to read, if there are several.
+            **kwargs: More arguments for the layer, which override the text's.
+
+        Raises:
+            ValueError: With the line, if the text is malformed or has an unknown field.
 
         Example:
 

@@ -19,7 +19,7 @@ _STEP_FIELDS = [f + j for f in ("copy_dim", "src_start_idx", "dst_start_idx") fo
 
 @serializable
 class SequenceMerge(GraftLayer):
-    """Copies a window of each of two sequences into one: see `tf_graft.merge`.
+    """Copies a window of each of two sequences into one, as MyCaffe's `MergeLayer` does.
 
     Masks are spliced too: a missing one counts as all true, and unwritten steps are false.
 
@@ -28,11 +28,18 @@ class SequenceMerge(GraftLayer):
         time_major: Take and give `[T, B, ...]` instead of `[B, T, ...]`.
         use_mask: Let source indices count each item's unmasked steps only, so that -1 is its last
             real step. Steps that an item lacks are zero, and masked. With `False`, indices count
-            the padding too, as in MyCaffe.
+            the padding too, which is what MyCaffe does.
 
     Call arguments:
-        inputs: `[x1, x2]`.
+        inputs: `[x1, x2]`: `[B, T1, ...]` and `[B, T2, ...]`, of one type.
         mask: One for each input, or `None`.
+
+    Returns:
+        `[B, T, ...]`, where T counts the steps of both windows. What is not written is zero.
+
+    Raises:
+        TypeError: If the two inputs differ in type.
+        ValueError: If a window is out of range, or the features differ.
 
     Example:
 
@@ -59,7 +66,15 @@ class SequenceMerge(GraftLayer):
     def from_prototxt(
         cls, text: str | bytes, layer: str | None = None, **kwargs: Any
     ) -> "SequenceMerge":
-        """Makes a layer from a `merge_param` block; `layer` picks among several.
+        """Makes a layer from a `merge_param` block.
+
+        Args:
+            text: Text or bytes: bare fields, the block, or a layer or net that holds one.
+            layer: The name of the layer whose block to read, if there are several.
+            **kwargs: More arguments for the layer.
+
+        Raises:
+            ValueError: With the line, if the text is malformed or has an unknown field.
 
         Example:
 

@@ -42,6 +42,10 @@ class Share(GraftLayer):
     Returns:
         `[rows, ..., shared]`, without masks.
 
+    Raises:
+        ValueError: If the last input is no forest, or is shared already.
+        tf.errors.InvalidArgumentError: If the values lack a row for each node.
+
     Example:
 
     >>> layers = tf_graft.layers
@@ -103,6 +107,10 @@ class Unshare(GraftLayer):
 
     Returns:
         `[nodes, forest]`, with the forest that `Pack` gave.
+
+    Raises:
+        TypeError: If the forest is not shared.
+        tf.errors.InvalidArgumentError: If the number of rows is not that of the shared forest.
 
     Example:
 

@@ -20,12 +20,26 @@ class TreeAggregate(NodeLayer):
         over: `"parent"`, `"children"`, `"ancestors"`, `"descendants"`, `"previous_sibling"` or
             `"next_sibling"`.
         mode: `"sum"` or `"mean"`.
-        tree_format: `"parents"` or `"edges"`. A forest needs neither.
+        tree_format: `"parents"`, or `"edges"` if the tree is `[B, E, 2]` rows of `(parent, child)`,
+            counted from 1 and padded with `(0, 0)`. A forest ignores this.
         return_tree: Whether to give `[output, tree]`, for the next layer of a `Sequential`.
 
     Call arguments:
-        inputs: `[nodes, tree]`, as in `tf_graft.tree_aggregate`.
-        mask: As in `TreeConv`.
+        inputs: `[nodes, tree]`. Either packed `[M, ...]` nodes with the forest from `Pack`, or
+            padded `[B, N, ...]` ones with integer parents `[B, N]`. Padded input may also be
+            unbatched or ragged.
+        mask: Nodes that it hides are padding, whatever `tree` holds there. With a forest it must
+            hide none.
+
+    Returns:
+        A tensor shaped like `nodes`, with zeros on any padding.
+
+    Raises:
+        TypeError: If the parents are floats. Declare their `keras.Input` with `dtype="int32"`.
+        ValueError: If `over` or `mode` is unknown, or if the inputs' shapes do not fit or the
+            forest is shared.
+        tf.errors.InvalidArgumentError: With the item and the node, if the tree has an index out of
+            range or a cycle.
 
     Example:
 

@@ -17,20 +17,37 @@ from tf_graft.ops.tree_input import flat_rows, like_nodes
 class TreeAttentionPool(TreeLayer):
     """A weighted mean of each item's real nodes: `[M, F]` or `[B, N, F]` gives `[B, F]`.
 
+    Each head k averages its own slice of the channels::
+
         weights = tree_softmax(nodes @ kernel)
         out[k-th slice] = sum over the nodes of weights[k] * nodes[k-th slice]
 
     Args:
         num_heads: H, which must divide F. Each head has a column of `kernel`, `[F, H]`, and
             averages F / H of the channels.
-        tree_format: `"parents"` or `"edges"`. A forest needs neither.
-        kernel_initializer: As in `Dense`, and so are the regularizer and the constraint.
+        tree_format: `"parents"`, or `"edges"` if the tree is `[B, E, 2]` rows of `(parent, child)`,
+            counted from 1 and padded with `(0, 0)`. A forest ignores this.
+        kernel_initializer: Gives the first values of the kernel.
+        kernel_regularizer: Adds a penalty on the kernel to the loss.
+        kernel_constraint: Is applied to the kernel after each update.
 
     Call arguments:
-        inputs: `[nodes, tree]`, as in `tf_graft.tree_pool`.
-        mask: As in `TreeConv`. The outputs have no mask.
+        inputs: `[nodes, tree]`. Either packed `[M, F]` nodes with the forest from `Pack` or
+            `Share`, or padded `[B, N, F]` ones with integer parents `[B, N]`. Padded input may also
+            be unbatched or ragged.
+        mask: Nodes that it hides are padding, whatever `tree` holds there. With a forest it must
+            hide none. The outputs have no mask.
         return_attention_scores: Whether to give `(output, weights)`. The weights have a row of H
             for each node, also if the forest is shared, and are zero on the padding.
+
+    Returns:
+        `[B, F]`, with zeros for an item that has no real node.
+
+    Raises:
+        TypeError: If the parents are floats. Declare their `keras.Input` with `dtype="int32"`.
+        ValueError: If `num_heads` does not divide F, or if the inputs' shapes do not fit.
+        tf.errors.InvalidArgumentError: With the item and the node, if the tree has an index out of
+            range or a cycle.
 
     Example:
 

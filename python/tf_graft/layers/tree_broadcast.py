@@ -19,14 +19,26 @@ class TreeBroadcast(NodeLayer):
     """Gives each real node its batch item's row: `[B, ...]` becomes `[M, ...]` or `[B, N, ...]`.
 
     Args:
-        tree_format: `"parents"` or `"edges"`. A forest needs neither.
+        tree_format: `"parents"`, or `"edges"` if the tree is `[B, E, 2]` rows of `(parent, child)`,
+            counted from 1 and padded with `(0, 0)`. A forest ignores this.
         return_tree: Whether to give `[output, tree]`, for the next layer of a `Sequential`.
 
     Call arguments:
-        inputs: `[pooled, tree]`, as in `tf_graft.tree_broadcast`. Or `[pooled, nodes, tree]`: the
-            output then has the rows and the mask of `nodes`. Use that with edges, which do not
-            tell how many rows an item has.
-        mask: As in `TreeConv`. That of `pooled` does not count.
+        inputs: `[pooled, tree]`: `[B, ...]`, and the forest from `Pack` or integer parents
+            `[B, N]`. Or `[pooled, nodes, tree]`: the output then has the rows and the mask of
+            `nodes`. Use that with edges, which do not tell how many rows an item has.
+        mask: Nodes that it hides are padding, whatever `tree` holds there. With a forest it must
+            hide none. That of `pooled` does not count.
+
+    Returns:
+        `[M, ...]` with a forest. Otherwise `[B, N, ...]`, with zeros on the padding.
+
+    Raises:
+        TypeError: If the parents are floats. Declare their `keras.Input` with `dtype="int32"`.
+        ValueError: If `pooled` lacks a row for each item, or if the inputs' shapes do not fit or
+            the forest is shared.
+        tf.errors.InvalidArgumentError: With the item and the node, if the tree has an index out of
+            range or a cycle.
 
     Example:
 

@@ -17,10 +17,11 @@ from tf_graft.ops.tree_input import TreeInput, check_window
 
 @serializable
 class TreeConv(NodeLayer):
-    """Tree convolution: `activation(tree_conv(nodes, tree, kernel) + bias)`.
+    """Mixes each node with its descendants within a window, by a left, a right and a top filter.
 
-    On padded input the padding gives zeros, also after the bias and the activation, and the output
-    carries a mask of the real nodes. A model with `Pack` is faster, and needs no mask.
+    The output is `activation(tree_conv(nodes, tree, kernel) + bias)`. On padded input the padding
+    gives zeros, also after the bias and the activation, and the output carries a mask of the real
+    nodes. A model with `Pack` is faster, and needs no mask.
 
     Args:
         units: The size U of each node's output, or O if `num_filters` is set.
@@ -28,16 +29,34 @@ class TreeConv(NodeLayer):
         num_filters: Paddle's K. If set, each node's output is `[units, num_filters]`.
         activation: Any Keras activation. `"relu"`, `"leaky_relu"` and `"tanh"` take no extra pass.
         use_bias: Whether to add a bias: `[U]` or `[O, K]`.
-        weighting: `"paddle"` or `"tbcnn"`.
-        tree_format: `"parents"` or `"edges"`. A forest needs neither.
-        kernel_initializer: Called on the shape `[3 * F, U]`, whose fans are the true ones.
-            The other initializer, the regularizers and the constraints are as in `Dense`.
+        weighting: How a node's depth and its place among its siblings weigh the three filters:
+            `"paddle"`, or `"tbcnn"` for the weights of Mou et al. (2016).
+        tree_format: `"parents"`, or `"edges"` if the tree is `[B, E, 2]` rows of `(parent, child)`,
+            counted from 1 and padded with `(0, 0)`. A forest ignores this.
+        kernel_initializer: Gives the first values of the kernel. It is called on the shape
+            `[3 * F, U]`, so that it sees the true numbers of inputs and outputs.
+        bias_initializer: Gives the first values of the bias.
+        kernel_regularizer: Adds a penalty on the kernel to the loss.
+        bias_regularizer: Adds a penalty on the bias to the loss.
+        kernel_constraint: Is applied to the kernel after each update.
+        bias_constraint: Is applied to the bias after each update.
         return_tree: Whether to give `[output, tree]`, for the next layer of a `Sequential`.
 
     Call arguments:
-        inputs: `[nodes, tree]`, as in `tf_graft.tree_conv`. `tree` is a forest, or holds integers.
-        mask: Nodes that it hides are padding, whatever `tree` holds there. With a forest it
-            must hide none.
+        inputs: `[nodes, tree]`. Either packed `[M, F]` nodes with the forest from `Pack` or
+            `Share`, or padded `[B, N, F]` ones with integer parents `[B, N]`. Padded input may also
+            be unbatched or ragged.
+        mask: Nodes that it hides are padding, whatever `tree` holds there. With a forest it must
+            hide none.
+
+    Returns:
+        `[M, U]` or `[B, N, U]`. With `num_filters`, U becomes the two axes `O, K`.
+
+    Raises:
+        TypeError: If the parents are floats. Declare their `keras.Input` with `dtype="int32"`.
+        ValueError: If a setting is not allowed, or if the inputs' shapes do not fit.
+        tf.errors.InvalidArgumentError: With the item and the node, if the tree has an index out of
+            range or a cycle.
 
     Example:
 

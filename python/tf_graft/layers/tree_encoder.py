@@ -31,15 +31,38 @@ class TreeEncoder(TreeLayer):
         max_depth: How many levels a window spans, from 1 to 1024.
         activation: Any Keras activation.
         use_bias: Whether to add a bias.
-        weighting: `"paddle"` or `"tbcnn"`.
-        tree_format: `"parents"` or `"edges"`. A forest needs neither.
-        embeddings_initializer: As in `Embedding`. The other initializers, the regularizers and the
-            constraints are as in `TreeConv`.
+        weighting: How a node's depth and its place among its siblings weigh the three filters:
+            `"paddle"`, or `"tbcnn"` for the weights of Mou et al. (2016).
+        tree_format: `"parents"`, or `"edges"` if the tree is `[B, E, 2]` rows of `(parent, child)`,
+            counted from 1 and padded with `(0, 0)`. A forest ignores this.
+        embeddings_initializer: Gives the first values of the `[V, F]` table.
+        kernel_initializer: Gives the first values of the kernel. It is called on the shape
+            `[3 * F, U]`, so that it sees the true numbers of inputs and outputs.
+        bias_initializer: Gives the first values of the bias.
+        embeddings_regularizer: Adds a penalty on the `[V, F]` table to the loss.
+        kernel_regularizer: Adds a penalty on the kernel to the loss.
+        bias_regularizer: Adds a penalty on the bias to the loss.
+        embeddings_constraint: Is applied to the `[V, F]` table after each update.
+        kernel_constraint: Is applied to the kernel after each update.
+        bias_constraint: Is applied to the bias after each update.
 
     Call arguments:
-        inputs: `[labels, tree]`, as in `tf_graft.tree_encode`. `tree` is a forest, or holds
-            integers as `labels` does.
-        mask: As in `TreeConv`. The output has no mask.
+        inputs: `[labels, tree]`. Either packed `[M]` integer labels with the forest from `Pack`, or
+            padded `[B, N]` ones with integer parents `[B, N]`. Padded input may also be unbatched
+            or ragged.
+        mask: Nodes that it hides are padding, whatever `tree` holds there. With a forest it must
+            hide none. The output has no mask.
+
+    Returns:
+        `[B, U]`.
+
+    Raises:
+        TypeError: If the labels or parents are floats. Declare each `keras.Input` with
+            `dtype="int32"`.
+        ValueError: If a setting is not allowed, or if the inputs' shapes do not fit or the forest
+            is shared.
+        tf.errors.InvalidArgumentError: With the item and the node, if the tree has an index out of
+            range or a cycle, or a label is outside the vocabulary.
 
     Example:
 
@@ -107,6 +130,13 @@ class TreeEncoder(TreeLayer):
 
         Nodes count within the padded item, also if `inputs` are packed.
         `tf_graft.trees.importance` turns one item's row into a score for each node.
+
+        Args:
+            inputs: `[labels, tree]`, on which the layer could be called.
+            mask: One for each input, or `None` for the masks that they carry.
+
+        Raises:
+            ValueError: If the layer has no weights yet.
 
         Example:
 

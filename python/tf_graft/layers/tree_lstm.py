@@ -23,14 +23,34 @@ class TreeLSTM(NodeLayer):
         variant: `"child_sum"`, which ignores the children's order, or `"ordered"`.
         use_bias: Whether to add a bias: `[4 * U]`.
         unit_forget_bias: Whether the forget gate's bias starts at 1.
-        tree_format: `"parents"` or `"edges"`. A forest needs neither.
+        tree_format: `"parents"`, or `"edges"` if the tree is `[B, E, 2]` rows of `(parent, child)`,
+            counted from 1 and padded with `(0, 0)`. A forest ignores this.
         return_tree: Whether to give `[output, tree]`, for the next layer of a `Sequential`.
-        kernel_initializer: As in `LSTM`, and so are the other initializers, the regularizers and
-            the constraints.
+        kernel_initializer: Gives the first values of the `[F, 4 * U]` kernel.
+        recurrent_initializer: Gives the first values of the recurrent kernel.
+        bias_initializer: Gives the first values of the bias.
+        kernel_regularizer: Adds a penalty on the `[F, 4 * U]` kernel to the loss.
+        recurrent_regularizer: Adds a penalty on the recurrent kernel to the loss.
+        bias_regularizer: Adds a penalty on the bias to the loss.
+        kernel_constraint: Is applied to the `[F, 4 * U]` kernel after each update.
+        recurrent_constraint: Is applied to the recurrent kernel after each update.
+        bias_constraint: Is applied to the bias after each update.
 
     Call arguments:
-        inputs: `[nodes, tree]`, as in `tf_graft.tree_lstm`.
-        mask: As in `TreeConv`.
+        inputs: `[nodes, tree]`. Either packed `[M, F]` nodes with the forest from `Pack` or
+            `Share`, or padded `[B, N, F]` ones with integer parents `[B, N]`. Padded input may also
+            be unbatched or ragged.
+        mask: Nodes that it hides are padding, whatever `tree` holds there. With a forest it must
+            hide none.
+
+    Returns:
+        Each node's h: `[M, U]`, or `[B, N, U]` with zeros on the padding.
+
+    Raises:
+        TypeError: If the parents are floats. Declare their `keras.Input` with `dtype="int32"`.
+        ValueError: If a setting is not allowed, or if the inputs' shapes do not fit.
+        tf.errors.InvalidArgumentError: With the item and the node, if the tree has an index out of
+            range or a cycle.
 
     Example:
 

@@ -19,20 +19,38 @@ class TreeNormalization(NodeLayer):
     On padded input the padding gives zeros, and the output carries a mask of the real nodes.
 
     Args:
-        scope: What the mean and variance cover: with `"node"`, one node's channels, as in
+        scope: What the mean and variance cover: with `"node"`, one node's channels, like
             `LayerNormalization`; with `"tree"`, all real nodes and channels of the batch item.
         epsilon: A finite number, at least 0.
         center: Whether to add `beta`: `[F]`.
         scale: Whether to multiply by `gamma`: `[F]`.
         activation: Any Keras activation. `"relu"`, `"leaky_relu"` and `"tanh"` take no extra pass.
-        tree_format: `"parents"` or `"edges"`. A forest needs neither.
+        tree_format: `"parents"`, or `"edges"` if the tree is `[B, E, 2]` rows of `(parent, child)`,
+            counted from 1 and padded with `(0, 0)`. A forest ignores this.
         return_tree: Whether to give `[output, tree]`, for the next layer of a `Sequential`.
-        gamma_initializer: As in `LayerNormalization`, and so are the other initializer, the
-            regularizers and the constraints.
+        gamma_initializer: Gives the first values of `gamma`.
+        beta_initializer: Gives the first values of `beta`.
+        gamma_regularizer: Adds a penalty on `gamma` to the loss.
+        beta_regularizer: Adds a penalty on `beta` to the loss.
+        gamma_constraint: Is applied to `gamma` after each update.
+        beta_constraint: Is applied to `beta` after each update.
 
     Call arguments:
-        inputs: `[nodes, tree]`, as in `tf_graft.tree_normalize`.
-        mask: As in `TreeConv`.
+        inputs: `[nodes, tree]`. Either packed `[M, F]` nodes with the forest from `Pack` or
+            `Share`, or padded `[B, N, F]` ones with integer parents `[B, N]`. Padded input may also
+            be unbatched or ragged.
+        mask: Nodes that it hides are padding, whatever `tree` holds there. With a forest it must
+            hide none.
+
+    Returns:
+        A tensor shaped like `nodes`, with zeros on any padding.
+
+    Raises:
+        TypeError: If the parents are floats. Declare their `keras.Input` with `dtype="int32"`.
+        ValueError: If a setting is not allowed, if `scope="tree"` meets a shared forest, or if the
+            inputs' shapes do not fit.
+        tf.errors.InvalidArgumentError: With the item and the node, if the tree has an index out of
+            range or a cycle.
 
     Example:
 

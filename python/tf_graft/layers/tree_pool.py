@@ -17,11 +17,24 @@ class TreePool(TreeLayer):
 
     Args:
         mode: `"max"`, `"mean"`, `"sum"`, or `"root"` for the sum of the item's roots.
-        tree_format: `"parents"` or `"edges"`. A forest needs neither.
+        tree_format: `"parents"`, or `"edges"` if the tree is `[B, E, 2]` rows of `(parent, child)`,
+            counted from 1 and padded with `(0, 0)`. A forest ignores this.
 
     Call arguments:
-        inputs: `[nodes, tree]`, as in `tf_graft.tree_pool`. `tree` is a forest, or holds integers.
-        mask: As in `TreeConv`. The output has no mask.
+        inputs: `[nodes, tree]`. Either packed `[M, ...]` nodes with the forest from `Pack` or
+            `Share`, or padded `[B, N, ...]` ones with integer parents `[B, N]`. Padded input may
+            also be unbatched or ragged.
+        mask: Nodes that it hides are padding, whatever `tree` holds there. With a forest it must
+            hide none. The output has no mask.
+
+    Returns:
+        `[B, ...]`, with zeros for an item that has no real node.
+
+    Raises:
+        TypeError: If the parents are floats. Declare their `keras.Input` with `dtype="int32"`.
+        ValueError: If `mode` is unknown, or if the inputs' shapes do not fit.
+        tf.errors.InvalidArgumentError: With the item and the node, if the tree has an index out of
+            range or a cycle.
 
     Example:
 

@@ -26,6 +26,9 @@ class TreePositions(GraftLayer):
     Returns:
         int32 `[M]`.
 
+    Raises:
+        ValueError: If `kind` is unknown, or the forest is shared.
+
     Example:
 
     >>> inputs = [keras.Input((None, 16)), keras.Input((None,), dtype="int32")]

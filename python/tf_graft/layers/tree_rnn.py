@@ -22,17 +22,31 @@ class TreeRNN(NodeLayer):
     batches. The levels' sizes depend on the data, so a model with this layer runs without XLA.
 
     Args:
-        cell: Any cell that `keras.layers.RNN` takes, or a list of cells to stack. Its dropout
-            draws a new mask for each node.
+        cell: Any cell that `keras.layers.RNN` takes, or a list of cells to stack. Its dropout draws
+            a new mask for each node.
         direction: Going `"up"`, a node's incoming states are the sums of its children's. Going
             `"down"`, they are its parent's. With none, they are zeros.
-        tree_format: `"parents"` or `"edges"`. A forest needs neither.
+        tree_format: `"parents"`, or `"edges"` if the tree is `[B, E, 2]` rows of `(parent, child)`,
+            counted from 1 and padded with `(0, 0)`. A forest ignores this.
         return_tree: Whether to give `[output, tree]`, for the next layer of a `Sequential`.
 
     Call arguments:
-        inputs: `[nodes, tree]`, as in `TreeConv`.
-        mask: As in `TreeConv`.
+        inputs: `[nodes, tree]`. Either packed `[M, F]` nodes with the forest from `Pack`, or padded
+            `[B, N, F]` ones with integer parents `[B, N]`. Padded input may also be unbatched or
+            ragged.
+        mask: Nodes that it hides are padding, whatever `tree` holds there. With a forest it must
+            hide none.
         training: Goes to the cell.
+
+    Returns:
+        The cell's output for each node: `[M, U]`, or `[B, N, U]` with zeros on the padding.
+
+    Raises:
+        TypeError: If `cell` is no RNN cell, or the parents are floats.
+        ValueError: If `direction` is unknown, or if the inputs' shapes do not fit or the forest is
+            shared.
+        tf.errors.InvalidArgumentError: With the item and the node, if the tree has an index out of
+            range or a cycle.
 
     Example:
 

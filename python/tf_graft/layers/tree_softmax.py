@@ -15,12 +15,26 @@ class TreeSoftmax(NodeLayer):
     """A softmax over each batch item's real nodes, for each channel. The padding gets zeros.
 
     Args:
-        tree_format: `"parents"` or `"edges"`. A forest needs neither.
+        tree_format: `"parents"`, or `"edges"` if the tree is `[B, E, 2]` rows of `(parent, child)`,
+            counted from 1 and padded with `(0, 0)`. A forest ignores this.
         return_tree: Whether to give `[output, tree]`, for the next layer of a `Sequential`.
 
     Call arguments:
-        inputs: `[scores, tree]`, as in `tf_graft.tree_softmax`.
-        mask: As in `TreeConv`.
+        inputs: `[scores, tree]`. Either packed `[M, ...]` scores with the forest from `Pack`, or
+            padded `[B, N, ...]` ones with integer parents `[B, N]`. Padded input may also be
+            unbatched or ragged.
+        mask: Nodes that it hides are padding, whatever `tree` holds there. With a forest it must
+            hide none.
+
+    Returns:
+        A tensor shaped like `scores`.
+
+    Raises:
+        TypeError: If the parents are floats. Declare their `keras.Input` with `dtype="int32"`.
+        ValueError: If `tree_format` is unknown, or if the inputs' shapes do not fit or the forest
+            is shared.
+        tf.errors.InvalidArgumentError: With the item and the node, if the tree has an index out of
+            range or a cycle.
 
     Example:
 

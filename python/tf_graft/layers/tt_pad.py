@@ -36,6 +36,15 @@ class TTPad(GraftLayer):
             follow before the model ends.
         return_length: Also return the axis's old size, as int64 `[1]`, for `TTUnpad`.
 
+    Call arguments:
+        inputs: A tensor of any numeric type or bool.
+
+    Returns:
+        The padded tensor; with `return_length`, `(padded, length)`.
+
+    Raises:
+        ValueError: If `scale` is below 1, or `axis` is out of range.
+
     Example:
 
     >>> tf_graft.layers.TTPad(8)(keras.Input((5, 3))).shape
@@ -90,6 +99,13 @@ class TTUnpad(GraftLayer):
 
     Call arguments:
         inputs: `[padded, length]`, as `TTPad(return_length=True)` gives them.
+
+    Returns:
+        `padded`, with `length` entries along that axis.
+
+    Raises:
+        ValueError: If `axis` is out of range.
+        tf.errors.InvalidArgumentError: If `length` is out of range.
 
     Example:
 

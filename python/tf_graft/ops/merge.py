@@ -29,6 +29,11 @@ def merge(
     Returns:
         `[B, T, ...]`, where T counts the steps of both windows; see `MergeParameter.output_shape`.
 
+    Raises:
+        TypeError: If the two inputs differ in type, or `params` is no `MergeParameter`.
+        tf.errors.InvalidArgumentError: If a window is out of range, or the batch sizes or features
+            differ. While tracing, this is a `ValueError`.
+
     Example:
 
     >>> last_then_two = tf_graft.MergeParameter(

@@ -25,6 +25,11 @@ def multiply(x: TensorLike, y: TensorLike, name: str | None = None) -> tf.Tensor
     Returns:
         The product, with the broadcast shape and the type of `x`.
 
+    Raises:
+        TypeError: If the types cannot be multiplied, as with an integer `x` and a float `y`.
+        tf.errors.InvalidArgumentError: If the shapes do not broadcast. While tracing, this is a
+            `ValueError`.
+
     Example:
 
     >>> tf_graft.multiply([[1.0], [2.0]], [10.0, 100.0]).numpy()
@@ -44,14 +49,19 @@ def multiply_backprop(
     Complex gradients conjugate, as TensorFlow's do.
 
     Args:
-        x: As in `multiply`.
-        y: As in `multiply`.
+        x: A tensor of any numeric type.
+        y: A tensor of the same type. If `x` is a float: of any float or integer type, or bool.
         grad: The product's gradient: the broadcast shape, and the type of `x`.
         name: A name for the op.
 
     Returns:
         `(dx, dy)`, with the shapes and types of `x` and `y`. For an integer or bool `y` beside a
         float `x`, `dy` has the type of `x`.
+
+    Raises:
+        TypeError: If the types cannot be multiplied, as with an integer `x` and a float `y`.
+        tf.errors.InvalidArgumentError: If `x` and `y` do not broadcast to the shape of `grad`.
+            While tracing, this is a `ValueError`.
 
     Example:
 

@@ -37,14 +37,22 @@ def pack(
     Args:
         values: `[B, N, ...]`, `[N, ...]` or ragged `[B, None, ...]`, of any dtype. Or a list of
             such tensors or arrays.
-        tree: Parents or edges, as in `tree_conv`.
-        tree_format: `"parents"` or `"edges"`.
+        tree: Each node's parent, `ROOT` or `PAD`: integers `[B, N]`, unbatched or ragged if
+            `values` is.
+        tree_format: `"parents"`, or `"edges"` if the tree is `[B, E, 2]` rows of `(parent, child)`,
+            counted from 1 and padded with `(0, 0)`.
         mask: A bool for each node. False makes it padding, whatever `tree` holds there.
         name: A name for the op.
 
     Returns:
         `(packed, forest)`. `packed` is `[M, ...]`, or a list of those if `values` is a list. The
         forest is an opaque structure of tensors.
+
+    Raises:
+        TypeError: If `tree` holds no integers, is a forest already, or is ragged while the values
+            are not.
+        tf.errors.InvalidArgumentError: If the values lack a row for each node; or, with the item
+            and the node, if the tree has an index out of range or a cycle.
 
     Example:
 
@@ -89,6 +97,10 @@ def unpack(
     Returns:
         `[B, N, ...]`, or `[N, ...]` if `pack` got no batch axis. A ragged batch comes back padded
         to its longest item.
+
+    Raises:
+        TypeError: If `forest` is no forest, or `padding_value` has another type than the rows.
+        tf.errors.InvalidArgumentError: If the number of rows is not that of the forest.
 
     Example:
 

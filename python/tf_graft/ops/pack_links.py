@@ -18,6 +18,9 @@ def pack_links(links: TensorLike, forest: Forest, name: str | None = None) -> Fo
         forest: The forest that `pack` gave.
         name: A name for the op.
 
+    Returns:
+        A forest with the same rows as `forest`, in which the links are the parents.
+
     Raises:
         tf.errors.InvalidArgumentError: With the item and the node, if `links` and `forest` disagree
             about which nodes are real, or if an index is out of range or in a cycle.

@@ -47,7 +47,7 @@ def positional_encoding(
 ) -> tf.Tensor:
     """Returns `x * scale + PE`, in one pass.
 
-    `PE[pos, i]` is `sin(a)` for even i and `cos(a)` for odd i. The angle is formed in float64:
+    `PE[pos, i]` is `sin(a)` for even i and `cos(a)` for odd i. The angle is formed in float64::
 
         "mycaffe":      a = pos / base ** (2 * i / E)
         "transformer":  a = pos / base ** (2 * (i // 2) / E)
@@ -62,6 +62,15 @@ def positional_encoding(
         name: A name for the op.
         positions: Integers that replace 0, 1, 2 and so on, such as those of `tree_positions`. They
             have the shape of `x` without its last axis, and cannot be given with `start_index`.
+
+    Returns:
+        A tensor with the shape and the type of `x`.
+
+    Raises:
+        TypeError: If `x` holds no floats, or the positions no integers.
+        ValueError: If a setting is not allowed, if both `start_index` and `positions` are given, or
+            if a constant position is negative.
+        tf.errors.InvalidArgumentError: If a position that is known only at run time is negative.
 
     Example:
 

@@ -50,6 +50,11 @@ def share(
         `(rows, shared)`. `rows` is `[S, ...]`, or a list of those if `values` is a list. Their
         order is repeatable, but otherwise unspecified. `shared` takes the forest's place.
 
+    Raises:
+        TypeError: If the values are strings or complex, or `forest` is no forest.
+        ValueError: If the forest is shared already.
+        tf.errors.InvalidArgumentError: If the values lack a row for each node.
+
     Example:
 
     >>> labels, forest = tf_graft.pack([7, 1, 1, 2], [tf_graft.ROOT, 0, 0, 0])
@@ -86,6 +91,10 @@ def unshare(rows: TensorLike, shared: SharedForest, name: str | None = None) -> 
 
     Returns:
         `(nodes, forest)`: packed `[M, ...]`, and the forest that was shared.
+
+    Raises:
+        TypeError: If the forest is not shared.
+        tf.errors.InvalidArgumentError: If the number of rows is not that of the shared forest.
 
     Example:
 

@@ -22,15 +22,25 @@ def tree_broadcast(
 
     Args:
         pooled: `[B, ...]`, or `[...]` if `tree` has no batch axis, as `tree_pool` gives it.
-        tree: As in `tree_conv`.
-        tree_format: `"parents"` or `"edges"`.
+        tree: The forest from `pack`. Or each node's parent, `ROOT` or `PAD`: integers `[B, N]`,
+            `[N]` or ragged.
+        tree_format: `"parents"`, or `"edges"` if the tree is `[B, E, 2]` rows of `(parent, child)`,
+            counted from 1 and padded with `(0, 0)`. A forest ignores this.
         name: A name for the op.
-        mask: As in `tree_conv`.
+        mask: A bool for each node. False makes it padding, whatever `tree` holds there. With a
+            forest, False is an error: give the mask to `pack`.
         like: Any per-node tensor, for the number of rows, which edges do not tell. With edges and
             neither `like` nor `mask`, the rows end at the largest node id; XLA cannot compile that.
 
     Returns:
         `[M, ...]` for a forest; otherwise `[B, N, ...]`, `[N, ...]` or ragged, as `tree` is.
+
+    Raises:
+        TypeError: If `pooled` holds no floats, or `tree` is neither integers nor a forest.
+        ValueError: If `pooled` lacks a row for each item, if the forest is shared, or if the shapes
+            do not fit while tracing.
+        tf.errors.InvalidArgumentError: If the shapes do not fit at run time; or, with the item and
+            the node, if the tree has an index out of range or a cycle.
 
     Example:
 

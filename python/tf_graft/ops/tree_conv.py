@@ -31,7 +31,7 @@ def tree_conv(
 ) -> tf.Tensor | tf.RaggedTensor:
     """Convolves a filter over trees.
 
-    A node's window holds the node and its descendants nearer than `max_depth`:
+    A node's window holds the node and its descendants nearer than `max_depth`::
 
         out[u] = sum over v in window(u) of  x[v] @ (l * W[:, 0] + r * W[:, 1] + t * W[:, 2])
 
@@ -41,13 +41,14 @@ def tree_conv(
 
     Args:
         nodes: Features: packed `[M, F]`, padded `[B, N, F]`, `[N, F]`, or ragged `[B, None, F]`.
-        tree: For packed nodes, the forest from `pack` or `share`. Otherwise, with `"parents"`, each
-            node's parent, `ROOT` or `PAD`: `[B, N]`. With `"edges"`, `(parent, child)` rows counted
-            from 1 and padded with `(0, 0)`: `[B, E, 2]`. Unbatched or ragged if `nodes` is.
+        tree: For packed rows, the forest from `pack` or `share`. Otherwise each node's parent,
+            `ROOT` or `PAD`: integers `[B, N]`, unbatched or ragged if `nodes` is.
         filters: `[F, 3, U]` or `[F, 3, O, K]`. The middle axis is (left, right, top).
         max_depth: How many levels a window spans, from 1 to 1024.
-        weighting: `"paddle"`, or `"tbcnn"` for the weights of Mou et al. (2016).
-        tree_format: `"parents"` or `"edges"`. A forest needs neither.
+        weighting: How a node's depth and its place among its siblings weigh the three filters:
+            `"paddle"`, or `"tbcnn"` for the weights of Mou et al. (2016).
+        tree_format: `"parents"`, or `"edges"` if the tree is `[B, E, 2]` rows of `(parent, child)`,
+            counted from 1 and padded with `(0, 0)`. A forest ignores this.
         name: A name for the op.
         mask: A bool for each node. False makes it padding, whatever `tree` holds there. With a
             forest, False is an error: give the mask to `pack`.
@@ -56,6 +57,13 @@ def tree_conv(
 
     Returns:
         `[B, N, U]` or `[B, N, O, K]`, packed, unbatched or ragged if `nodes` is.
+
+    Raises:
+        TypeError: If the nodes and weights are not floats of one type, or `tree` is neither
+            integers nor a forest.
+        ValueError: If a setting is not allowed, or if the shapes do not fit while tracing.
+        tf.errors.InvalidArgumentError: If the shapes do not fit at run time; or, with the item and
+            the node, if the tree has an index out of range or a cycle.
 
     Example:
 

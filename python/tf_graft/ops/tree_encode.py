@@ -30,20 +30,33 @@ def tree_encode(
     once under a tape, or on several replicas.
 
     Args:
-        labels: Integers, in `0..V-1` on real nodes: packed `[M]`, padded `[B, N]`, `[N]`, or
-            ragged `[B, None]`.
-        tree: As in `tree_conv`.
-        embeddings: `[V, F]`.
-        filters: `[F, 3, U]` or `[F, 3, O, K]`.
-        max_depth: As in `tree_conv`.
-        weighting: As in `tree_conv`.
-        tree_format: `"parents"` or `"edges"`.
+        labels: Integers, in `0..V-1` on real nodes: packed `[M]`, padded `[B, N]`, `[N]`, or ragged
+            `[B, None]`.
+        tree: For packed rows, the forest from `pack`. Otherwise each node's parent, `ROOT` or
+            `PAD`: integers `[B, N]`, unbatched or ragged if `labels` is.
+        embeddings: `[V, F]`: a row for each label.
+        filters: `[F, 3, U]` or `[F, 3, O, K]`. The middle axis is (left, right, top).
+        max_depth: How many levels a window spans, from 1 to 1024.
+        weighting: How a node's depth and its place among its siblings weigh the three filters:
+            `"paddle"`, or `"tbcnn"` for the weights of Mou et al. (2016).
+        tree_format: `"parents"`, or `"edges"` if the tree is `[B, E, 2]` rows of `(parent, child)`,
+            counted from 1 and padded with `(0, 0)`. A forest ignores this.
         name: A name for the op.
-        mask: As in `tree_conv`.
-        return_winners: As in `tree_pool`.
+        mask: A bool for each node. False makes it padding, whatever `tree` holds there. With a
+            forest, False is an error: give the mask to `pack`.
+        return_winners: Also return the index of the node that gave each maximum: int32, counted
+            from 0 within the padded item, or -1 if the item is empty.
 
     Returns:
         `[B, U]` or `[B, O, K]`. With `return_winners`, two of that shape.
+
+    Raises:
+        TypeError: If the weights are not floats of one type, or the labels or the tree hold floats.
+        ValueError: If a setting is not allowed, if the forest is shared, or if the shapes do not
+            fit while tracing.
+        tf.errors.InvalidArgumentError: If the shapes do not fit at run time, or a real node's label
+            is outside the table; or, with the item and the node, if the tree has an index out of
+            range or a cycle.
 
     Example:
 

@@ -38,33 +38,43 @@ def tree_lstm(
 ) -> Any:
     """Runs an LSTM from the leaves to the roots, and gives every node's h.
 
-    With `z = x @ kernel + bias`, and k running over a node's children:
+    With `z = x @ kernel + bias`, and k running over a node's children::
 
         c = sigmoid(z_i + r_i) * tanh(z_c + r_c) + sum of sigmoid(z_f + r_f[k]) * c[k]
         h = sigmoid(z_o + r_o) * tanh(c)
 
     `"child_sum"` takes r_i, r_c and r_o from `(sum of h[k]) @ R`, and r_f[k] from `h[k] @ R`. On a
     chain it is `keras.layers.LSTM`. `"ordered"` knows each child's position p, from 0 for the first
-    to 1 for the last, or 0.5 for an only child. With two children it is the paper's binary cell:
+    to 1 for the last, or 0.5 for an only child. With two children it is the paper's binary cell::
 
         r = [sum of (1 - p[k]) * h[k], sum of p[k] * h[k]] @ R
         r_f[k] = (1 - p[k]) * r_f_left + p[k] * r_f_right
 
     Args:
         nodes: Packed `[M, F]`, padded `[B, N, F]`, `[N, F]`, or ragged `[B, None, F]`.
-        tree: As in `tree_conv`.
+        tree: For packed rows, the forest from `pack` or `share`. Otherwise each node's parent,
+            `ROOT` or `PAD`: integers `[B, N]`, unbatched or ragged if `nodes` is.
         kernel: `[F, 4 * U]`, with the gates in Keras's order: i, f, c, o.
         recurrent_kernel: R. For `"child_sum"`, `[U, 4 * U]`. For `"ordered"`, `[2 * U, 5 * U]`,
             with the rows left, right and the columns i, f_left, f_right, c, o.
         bias: `[4 * U]`, or `None` for zeros.
         variant: `"child_sum"` or `"ordered"`.
         return_cells: Whether to give `(h, c)`.
-        tree_format: `"parents"` or `"edges"`.
+        tree_format: `"parents"`, or `"edges"` if the tree is `[B, E, 2]` rows of `(parent, child)`,
+            counted from 1 and padded with `(0, 0)`. A forest ignores this.
         name: A name for the op.
-        mask: As in `tree_conv`.
+        mask: A bool for each node. False makes it padding, whatever `tree` holds there. With a
+            forest, False is an error: give the mask to `pack`.
 
     Returns:
         A row of U for each row of `nodes`, with zeros on the padding. With `return_cells`, two.
+
+    Raises:
+        TypeError: If the nodes and weights are not floats of one type, or `tree` is neither
+            integers nor a forest.
+        ValueError: If `variant` is unknown, or if the shapes do not fit while tracing.
+        tf.errors.InvalidArgumentError: If the shapes do not fit at run time; or, with the item and
+            the node, if the tree has an index out of range or a cycle.
 
     Example:
 

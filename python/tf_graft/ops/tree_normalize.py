@@ -42,25 +42,38 @@ def tree_normalize(
 ) -> tf.Tensor | tf.RaggedTensor:
     """Normalises the real nodes, and gives zeros for the padding.
 
+    Each channel becomes::
+
         out = activation((x - mean) / sqrt(variance + epsilon) * gamma + beta)
 
-    The variance is the biased one. A large mean costs no accuracy.
+    The variance is the biased one. It stays accurate even where the mean is large.
 
     Args:
         nodes: Packed `[M, F]`, padded `[B, N, F]`, `[N, F]`, or ragged `[B, None, F]`.
-        tree: As in `tree_conv`.
+        tree: For packed rows, the forest from `pack` or `share`. Otherwise each node's parent,
+            `ROOT` or `PAD`: integers `[B, N]`, unbatched or ragged if `nodes` is.
         gamma: `[F]`, or `None` for ones.
         beta: `[F]`, or `None` for zeros.
-        scope: What the mean and variance cover: with `"node"`, one node's channels, as in
+        scope: What the mean and variance cover: with `"node"`, one node's channels, like
             `LayerNormalization`; with `"tree"`, all real nodes and channels of the batch item.
         epsilon: A finite number, at least 0.
         activation: `None`, `"relu"`, `"leaky_relu"` or `"tanh"`, as Keras defines them.
-        tree_format: `"parents"` or `"edges"`.
+        tree_format: `"parents"`, or `"edges"` if the tree is `[B, E, 2]` rows of `(parent, child)`,
+            counted from 1 and padded with `(0, 0)`. A forest ignores this.
         name: A name for the op.
-        mask: As in `tree_conv`.
+        mask: A bool for each node. False makes it padding, whatever `tree` holds there. With a
+            forest, False is an error: give the mask to `pack`.
 
     Returns:
         A tensor shaped like `nodes`.
+
+    Raises:
+        TypeError: If the nodes and weights are not floats of one type, or `tree` is neither
+            integers nor a forest.
+        ValueError: If a setting is not allowed, if `scope="tree"` meets a shared forest, or if the
+            shapes do not fit while tracing.
+        tf.errors.InvalidArgumentError: If the shapes do not fit at run time; or, with the item and
+            the node, if the tree has an index out of range or a cycle.
 
     Example:
 

@@ -30,17 +30,27 @@ def tree_pool(
 
     Args:
         nodes: Packed `[M, ...]`, padded `[B, N, ...]`, `[N, ...]`, or ragged `[B, None, ...]`.
-        tree: As in `tree_conv`.
+        tree: For packed rows, the forest from `pack` or `share`. Otherwise each node's parent,
+            `ROOT` or `PAD`: integers `[B, N]`, unbatched or ragged if `nodes` is.
         mode: `"max"`, `"mean"`, `"sum"`, or `"root"` for the sum of the item's roots.
-        tree_format: `"parents"` or `"edges"`.
+        tree_format: `"parents"`, or `"edges"` if the tree is `[B, E, 2]` rows of `(parent, child)`,
+            counted from 1 and padded with `(0, 0)`. A forest ignores this.
         name: A name for the op.
-        mask: As in `tree_conv`.
+        mask: A bool for each node. False makes it padding, whatever `tree` holds there. With a
+            forest, False is an error: give the mask to `pack`.
         return_winners: With `"max"`, also return the index of the node that gave each maximum:
             int32, counted from 0 within the padded item, even if the nodes are packed or `tree`
             holds edges; or -1 if the item is empty.
 
     Returns:
         `[B, ...]`, or `[...]` without a batch axis. With `return_winners`, two of that shape.
+
+    Raises:
+        TypeError: If `nodes` holds no floats, or `tree` is neither integers nor a forest.
+        ValueError: If `mode` is unknown or has no winners, or if the shapes do not fit while
+            tracing.
+        tf.errors.InvalidArgumentError: If the shapes do not fit at run time; or, with the item and
+            the node, if the tree has an index out of range or a cycle.
 
     Example:
 

@@ -25,6 +25,10 @@ def tree_positions(forest: Forest, kind: str, name: str | None = None) -> tf.Ten
     Returns:
         int32 `[M]`, in the order of the packed rows.
 
+    Raises:
+        TypeError: If `forest` is no forest.
+        ValueError: If `kind` is unknown, or the forest is shared.
+
     Example:
 
     >>> _, forest = tf_graft.pack([5, 6, 7, 8], [tf_graft.ROOT, 0, 0, 1])

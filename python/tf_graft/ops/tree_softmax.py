@@ -20,19 +20,31 @@ def tree_softmax(
 ) -> tf.Tensor | tf.RaggedTensor:
     """A softmax over each batch item's real nodes, for each channel. The padding gets zeros.
 
+    For node n::
+
         out[n] = exp(scores[n]) / sum of exp(scores[k]) over the real nodes k of n's item
 
     Large scores do not overflow, and a score of `-inf` gives its node no weight.
 
     Args:
         scores: Packed `[M, ...]`, padded `[B, N, ...]`, `[N, ...]`, or ragged `[B, None, ...]`.
-        tree: As in `tree_conv`.
-        tree_format: `"parents"` or `"edges"`.
+        tree: For packed rows, the forest from `pack`. Otherwise each node's parent, `ROOT` or
+            `PAD`: integers `[B, N]`, unbatched or ragged if `scores` is.
+        tree_format: `"parents"`, or `"edges"` if the tree is `[B, E, 2]` rows of `(parent, child)`,
+            counted from 1 and padded with `(0, 0)`. A forest ignores this.
         name: A name for the op.
-        mask: As in `tree_conv`.
+        mask: A bool for each node. False makes it padding, whatever `tree` holds there. With a
+            forest, False is an error: give the mask to `pack`.
 
     Returns:
         A tensor shaped like `scores`.
+
+    Raises:
+        TypeError: If `scores` holds no floats, or `tree` is neither integers nor a forest.
+        ValueError: If `tree_format` is unknown, if the forest is shared, or if the shapes do not
+            fit while tracing.
+        tf.errors.InvalidArgumentError: If the shapes do not fit at run time; or, with the item and
+            the node, if the tree has an index out of range or a cycle.
 
     Example:
 

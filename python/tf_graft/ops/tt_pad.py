@@ -24,6 +24,11 @@ def tt_pad(
     Returns:
         `(padded, length)`, where `length` is the axis's old size as int64 `[1]`.
 
+    Raises:
+        ValueError: If `scale` is below 1.
+        tf.errors.InvalidArgumentError: If `axis` is out of range. While tracing, this is a
+            `ValueError`.
+
     Example:
 
     >>> padded, length = tf_graft.tt_pad([1, 2, 3], 4)
@@ -50,6 +55,12 @@ def tt_unpad(
         length: An integer, or `[1]` as `tt_pad` returns it. Under XLA, a compile-time constant.
         axis: The axis to shorten.
         name: A name for the op.
+
+    Returns:
+        `padded`, with `length` entries along that axis.
+
+    Raises:
+        tf.errors.InvalidArgumentError: If `length` or `axis` is out of range.
 
     Example:
 

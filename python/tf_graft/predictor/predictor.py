@@ -37,6 +37,10 @@ class Predictor:
             with one for each tree of an example.
         inputs: For a subclassed model that takes dicts, the `inputs` that it was trained with.
 
+    Raises:
+        TypeError: If `model` is no Keras model.
+        ValueError: By the first call, if a vocabulary is larger than the table which its ids reach.
+
     Example:
 
     >>> reader = tf_graft.trees.Reader("python")
@@ -111,7 +115,18 @@ class Predictor:
         """Returns `{line: share}`: each node's `importance`, added up on the line where it begins.
 
         Lines count from 1, and the shares add up to 1 unless all are 0. A tuple of sources gives a
-        tuple of dicts, which add up to 1 together. The arguments are those of `importance`.
+        tuple of dicts, which add up to 1 together.
+
+        Args:
+            source: A text, bytes or a tree; or a tuple of those.
+            output: The key of the model's output to explain, or its index in what a call returns.
+            unit: The entry of that output's last axis, such as a class. By default the largest.
+            node: For an output for each node, the index of the one whose row to explain. By default
+                all the rows are summed.
+
+        Raises:
+            ValueError: If the source cannot be read, if `output`, `unit` or `node` is out of range,
+                or if the model's gradient is not finite. Also if the reader's trees have no spans.
 
         Example:
 
@@ -154,6 +169,10 @@ class Predictor:
             node: For an output for each node, the index of the one whose row to explain. By
                 default all the rows are summed.
 
+        Raises:
+            ValueError: If the source cannot be read, if `output`, `unit` or `node` is out of range,
+                or if the model's gradient is not finite.
+
         Example:
 
         >>> reader = tf_graft.trees.Reader("brackets")
@@ -177,6 +196,13 @@ class Predictor:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes one file. It takes the place of an earlier one only once it is whole, and loads.
+
+        Args:
+            path: The local file to write.
+
+        Raises:
+            ValueError: If the model holds code, such as a lambda, or would not load with the same
+                weights.
 
         Example:
 
@@ -204,6 +230,9 @@ class Predictor:
 
         The file holds the model, the vocabularies, and the settings of a `Reader`. It is written
         only once ONNX Runtime has given the model's outputs. Needs the `onnx` extra.
+
+        Args:
+            path: The local file to write.
 
         Raises:
             ValueError: If ONNX cannot hold the model, or the model does not declare its inputs and
@@ -243,6 +272,9 @@ class Predictor:
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Predictor":
         """Opens what `save` wrote, and runs no code from it.
+
+        Args:
+            path: The local file to read.
 
         Raises:
             ValueError: If the file is damaged, of another kind, or from a later release.

@@ -67,6 +67,9 @@ def to_dataset(
             Each tree's inputs then come as a dict. Links are padded with `PAD`, numbers with 0.
         extra_inputs: For a corpus, the columns of numbers that follow the trees as inputs.
 
+    Returns:
+        A `tf.data.Dataset` of `(inputs, targets, weights)`, without what is absent.
+
     Raises:
         TypeError: If there are targets, but neither `shuffle` nor `seed`.
         ValueError: If targets or weights do not fit the trees, if there are targets and a batch

@@ -36,6 +36,10 @@ def vocabulary(
         max_tokens: The largest size, with those two ids.
         attribute: The attribute of strings to make the lookup for, in place of the labels.
 
+    Raises:
+        ValueError: If there are no trees, if one lacks the attribute, or if no label is common
+            enough.
+
     Example:
 
     >>> lookup = tf_graft.trees.vocabulary([tf_graft.trees.from_brackets("(a b)")])
