@@ -40,7 +40,7 @@ if importlib.util.find_spec("keras"):
     from tf_graft.trees import lookup as _lookup  # noqa: F401
     from tf_graft.trees import reader as _reader  # noqa: F401
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "PAD",
     "ROOT",

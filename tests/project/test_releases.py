@@ -15,7 +15,7 @@ import tf_graft
 from support import signatures, small_models
 from support.checks import assert_close
 from support.paths import TESTS, matching
-from support.plain_trees import as_plain
+from support.plain_trees import as_plain, named_fields
 from tf_graft import trees
 
 
@@ -113,6 +113,20 @@ def test_corpora_give_their_old_trees_and_columns(release):
     batches = trees.to_dataset(corpus, "size", vocabulary=trees.vocabulary(corpus), seed=0)
     sizes = np.concatenate([targets for _, targets in batches])
     assert sorted(sizes) == sorted(len(tree["labels"]) for tree in saved)
+
+
+@releases_with("in_full")
+def test_attributes_and_links_open_from_every_kind_of_file(release):
+    folder = release / "in_full"
+    saved = json.loads((folder / "expected.json").read_text())
+    read = map(trees.Reader("python", "full"), saved["sources"])
+    unpickled = pickle.loads((folder / "trees.pickle").read_bytes())
+    for opened in read, unpickled, trees.read_corpus(folder / "corpus"):
+        assert [as_plain(tree) | named_fields(tree) for tree in opened] == saved["trees"]
+    assert_close(trees.OnnxPredictor(folder / "model.onnx")(saved["sources"]), saved["predictions"])
+    skip_on_an_older_keras(release)
+    predictor = tf_graft.Predictor.load(folder / "model.predictor")
+    assert_close(predictor(saved["sources"]), saved["predictions"])
 
 
 def test_this_version_has_its_fixtures():

@@ -76,6 +76,15 @@ def quantized_in_a_wrapper():
     return model
 
 
+def shared():
+    inputs = [indices(), indices()]
+    labels, forest = layers.Share()(layers.Pack()(inputs))
+    rows = layers.TreeConv(4)([keras.layers.Embedding(5, 4)(labels), forest])
+    nodes, forest = layers.Unshare()([layers.TreeLSTM(4)([rows, forest]), forest])
+    nodes = layers.PositionalEncoding()(nodes, positions=layers.TreePositions("depth")(forest))
+    return keras.Model(inputs, layers.TreePool("mean")([nodes, forest]))
+
+
 BUILDERS = [
     edges,
     ragged,
@@ -83,6 +92,7 @@ BUILDERS = [
     frozen_wrappers,
     layer_in_two_wrappers,
     quantized_in_a_wrapper,
+    shared,
 ]
 
 
@@ -91,4 +101,5 @@ def inputs_of(name):
         return [tf.RaggedTensor.from_tensor(each, [3, 2]) for each in (X, PARENTS)]
     if name == "edges":
         return [X, LABELS, EDGES]
-    return [LABELS if name in ("frozen_wrappers", "layer_in_two_wrappers") else X, PARENTS]
+    takes_labels = name in ("frozen_wrappers", "layer_in_two_wrappers", "shared")
+    return [LABELS if takes_labels else X, PARENTS]
