@@ -11,7 +11,7 @@ PYTEST = $(BIN)/python -m pytest -n $(JOBS) --maxprocesses 4 --dist worksteal
 
 export TF_CPP_MIN_LOG_LEVEL ?= 2
 
-.PHONY: library demo test test-slow bench sanitize sanitize-quick fuzz stress bazel wheel lint format clean
+.PHONY: library demo test test-slow bench sanitize sanitize-quick fuzz stress bazel wheel docs lint format clean
 .PHONY: gpu-glue-check gpu-check jax-check
 .NOTPARALLEL:
 
@@ -82,7 +82,11 @@ bazel: $(VENV)/.ready
 	PYTHONPATH="$(CURDIR)/build/bazel" $(PYTEST) tests/ops
 
 wheel: $(VENV)/.ready
-	$(BIN)/python -m build
+	PATH="$(abspath $(BIN)):$$PATH" tools/manylinux_wheel.sh
+
+docs: library
+	$(BIN)/sphinx-build --quiet --fresh-env --fail-on-warning --conf-dir docs . build/site
+	@echo '<meta http-equiv="refresh" content="0; url=README.html">' > build/site/index.html
 
 lint: $(VENV)/.ready
 	$(BIN)/ruff check
