@@ -18,7 +18,7 @@ check_wheel() {
   names="$("$python" -m zipfile --list "$1")"
   grep --quiet '^tf_graft/py.typed' <<< "$names"
   grep --quiet '^graft_trees/py.typed' <<< "$names"
-  if grep -E 'tests/|\.npz|\.cc ' <<< "$names"; then
+  if grep -E 'tests/|\.npz|\.cc |libtensorflow' <<< "$names"; then
     echo "The wheel must not hold these files" >&2
     exit 1
   fi
@@ -46,7 +46,7 @@ for route in "$@"; do
     check_wheel clone/dist/*.whl
   fi
   case "$route" in
-    wheel) install clone/dist/*.whl ;;
+    wheel) CXX=false install clone/dist/*manylinux*.whl ;;
     sdist) install --no-cache-dir clone/dist/*.tar.gz ;;
     git) install --no-cache-dir "git+file://$work/clone" ;;
     *)
@@ -54,7 +54,7 @@ for route in "$@"; do
       install --no-cache-dir --no-build-isolation "git+file://$work/clone"
       ;;
   esac
-  env/bin/python -m tf_graft
+  env/bin/python -m tf_graft --check | tail -n 1
   env/bin/python quickstart.py | tail -n 2
   echo "$route: passed"
 done
