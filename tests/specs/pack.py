@@ -53,7 +53,7 @@ def check_builder(run, rng):
     values, tree = np.zeros(batch.shape, "i1"), batch.tree
     splits = [np.arange(items + 1) * size for size in (rows, tree.shape[1])]
     forms = [
-        {"values": values, "tree": tree},
+        {"values": np.int32(values), "tree": tree},  # On a GPU, int32 has a kernel of its own.
         {"values": values.ravel(), "tree": tree.reshape(-1, *tree.shape[2:]), "row_splits": splits},
     ]
     if items:
