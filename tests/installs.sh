@@ -46,7 +46,10 @@ for route in "$@"; do
     check_wheel clone/dist/*.whl
   fi
   case "$route" in
-    wheel) CXX=false install clone/dist/*manylinux*.whl ;;
+    wheel)
+      CXX=false install clone/dist/*manylinux*.whl
+      env/bin/python -c "import tf_graft; assert tf_graft.has_cuda()"
+      ;;
     sdist) install --no-cache-dir clone/dist/*.tar.gz ;;
     git) install --no-cache-dir "git+file://$work/clone" ;;
     *)
