@@ -23,7 +23,11 @@ CORE_HEADERS = glob(["tf_ops/core/**/*.h"])
 [cc_library(
     name = level,
     srcs = glob(["tf_ops/core/**/*.simd.cc"]),
-    copts = COPTS + ["-O3"],
+    copts = COPTS + [
+        "-O3",
+        # Keeps every multiply-add fused, so that a row's rounding does not depend on its batch.
+        "--param=avoid-fma-max-bits=0",
+    ],
     linkstatic = True,
     local_defines = ["GRAFT_LEVEL_" + level],
     textual_hdrs = CORE_HEADERS,

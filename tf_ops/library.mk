@@ -31,6 +31,10 @@ include tf_ops/core/core.mk
 
 CORE_FLAGS := -std=c++17 -I. -fPIC -fvisibility=hidden -DNDEBUG $(WARNINGS) $(TF_DEFINES) \
   $(if $(filter 0,$(CUDA)),,-DGRAFT_CUDA) -ffp-contract=fast -fno-trapping-math $(CXXFLAGS)
+# Recent GCCs split the fused multiply-add in a loop with one sum. A row would then round
+# differently in a small tile than in a large one, and so depend on its batch. Clang has no such flag.
+KEEP_FMA := --param=avoid-fma-max-bits=0
+KEEP_FMA := $(shell $(CXX) -Werror $(KEEP_FMA) -E -x c++ /dev/null > /dev/null 2>&1 && echo $(KEEP_FMA))
 # The glue is slow to compile and takes no time to run.
 GLUE_FLAGS := $(CORE_FLAGS) -O1 $(foreach folder,. external/highwayhash external/farmhash_archive/src,\
   -isystem "$(TF_INCLUDE)/$(folder)")
@@ -63,7 +67,7 @@ $(BUILD)/tf_ops/xla/kernels.cc.o: $(wildcard tf_ops/xla/lowerings/*.cc)
 define level_rule
 $(BUILD)/%.$(1).o: %.simd.cc $(BUILD)/flags.txt
 	@mkdir -p $$(@D); echo "CXX $$< ($(1))"
-	@$$(CXX) $$(CORE_FLAGS) -DGRAFT_LEVEL_$(1) -MMD -MP -c $$< -o $$@
+	@$$(CXX) $$(CORE_FLAGS) $$(KEEP_FMA) -DGRAFT_LEVEL_$(1) -MMD -MP -c $$< -o $$@
 endef
 $(foreach level,$(LEVELS),$(eval $(call level_rule,$(level))))
 
