@@ -107,7 +107,8 @@ def test_features_need_no_vocabulary():
 def test_a_dict_of_inputs_goes_by_its_keys():
     labels, parents = index_inputs()
     inputs = {"labels": labels, "features": keras.Input((None, 12)), "parents": parents}
-    model = keras.Model(inputs, layers.TreePool("sum")([inputs["features"], parents]))
+    _, features, forest = layers.Pack()(list(inputs.values()))
+    model = keras.Model(inputs, layers.TreePool("sum")([features, forest]))
     assert_close(Predictor(model, LOOKUP, trees.Reader("explain"))([plan(9, 99)])[:, 2], [3.0])
     with pytest.raises(ValueError, match=r"a dict of .*, but each source gives \['labels', 'par"):
         predictor_of({"a": parents, "b": labels}, labels + parents)(SOURCES)
