@@ -60,7 +60,7 @@ def batch(examples: Iterable[Example], vocabulary: Any = None, inputs: Any = Non
         inputs: The names of the fields to give, or a list of names for each tree of an example.
 
     Returns:
-        Without `inputs`, one tuple: each tree's labels, features and parents, less what is absent,
+        Without `inputs`, a tuple of each tree's labels, features and parents, less what is absent,
         and each array. With `inputs`, a dict for each tree; in a tuple, if the examples are tuples.
         Strings become ids. Parents and links are padded with `PAD`, and all else with 0.
 

@@ -44,7 +44,7 @@ class TreeLSTM(NodeLayer):
             hide none.
 
     Returns:
-        Each node's h: `[M, U]`, or `[B, N, U]` with zeros on the padding.
+        Each node's h, as `[M, U]`, or as `[B, N, U]` with zeros on the padding.
 
     Raises:
         TypeError: If the parents are floats. Declare their `keras.Input` with `dtype="int32"`.

@@ -39,7 +39,7 @@ class TreeRNN(NodeLayer):
         training: Goes to the cell.
 
     Returns:
-        The cell's output for each node: `[M, U]`, or `[B, N, U]` with zeros on the padding.
+        The cell's output for each node, as `[M, U]`, or as `[B, N, U]` with zeros on the padding.
 
     Raises:
         TypeError: If `cell` is no RNN cell, or the parents are floats.

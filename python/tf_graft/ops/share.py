@@ -90,7 +90,7 @@ def unshare(rows: TensorLike, shared: SharedForest, name: str | None = None) -> 
         name: A name for the op.
 
     Returns:
-        `(nodes, forest)`: packed `[M, ...]`, and the forest that was shared.
+        `(nodes, forest)`, with packed `[M, ...]` nodes and the forest that was shared.
 
     Raises:
         TypeError: If the forest is not shared.
