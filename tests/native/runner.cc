@@ -2,8 +2,9 @@
 // and "operators" list those instead.
 //
 // Request:  name repeats, count (key value)..., count (output dtype)..., count (input tensor)...
-// Reply:    "ok" seconds waits launches on_host... newline tensor...,  or "error" and a line of
-// text Tensor:   dtype rank size... newline bytes
+// Reply:    "ok" seconds waits launches on_host... newline tensor...
+//           or "error" and a line of text
+// Tensor:   dtype rank size... newline bytes
 #include <iostream>
 
 #include "tests/native/backend.h"
