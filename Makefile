@@ -11,7 +11,7 @@ PYTEST = $(BIN)/python -m pytest -n $(JOBS) --maxprocesses 4 --dist worksteal
 
 export TF_CPP_MIN_LOG_LEVEL ?= 2
 
-.PHONY: library demo test test-slow bench sanitize sanitize-quick fuzz stress bazel wheel docs lint format clean
+.PHONY: library demo test test-slow test-spark bench sanitize sanitize-quick fuzz stress bazel wheel docs lint format clean
 .PHONY: gpu-glue-check gpu-check jax-check
 .NOTPARALLEL:
 
@@ -24,16 +24,25 @@ $(VENV)/.ready: pyproject.toml
 	$(BIN)/python -m pip install --quiet --group dev
 	echo "$(CURDIR)/python" > "$$($(BIN)/python -c \
 	  "import sysconfig; print(sysconfig.get_path('purelib'))")/tf_graft.pth"
+	printf '#!%s\nfrom graft_trees.commands.main import main\nraise SystemExit(main())\n' \
+	  "$(abspath $(BIN))/python" > $(BIN)/tf-graft
+	chmod +x $(BIN)/tf-graft
 	touch $@
 
 demo: library
 	$(BIN)/python examples/quickstart.py
 
 test: library
-	$(PYTEST) -m "not slow"
+	$(PYTEST) -m "not slow and not spark"
 
 test-slow: library
 	$(PYTEST) -m slow
+
+test-spark: library
+	@command -v java > /dev/null || { echo "Spark needs Java 17 or later: apt install" \
+	  "default-jre-headless, or micromamba install --channel conda-forge openjdk=17"; exit 1; }
+	$(BIN)/python -m pip install --quiet --group spark
+	$(BIN)/python -m pytest -m spark tests/spark
 
 bench: library
 	$(BIN)/python benchmarks/run.py $(SUITES)

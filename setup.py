@@ -54,11 +54,13 @@ class AnyPythonWheel(bdist_wheel):
         return "py3", "none", super().get_tag()[2]
 
 
+LIGHT = ["joblib>=1.4", "numpy>=1.26", "tqdm>=4.60"]
+
 if os.environ.get("NATIVE") == "0":
-    setup(install_requires=["numpy>=1.26"])
+    setup(install_requires=LIGHT)
 else:
     setup(
         distclass=NativeDistribution,
         cmdclass={"build_ext": BuildLibrary, "bdist_wheel": AnyPythonWheel},
-        install_requires=[tensorflow_requirement(), "keras>=3.12", "numpy>=1.26", "absl-py>=1.0"],
+        install_requires=[tensorflow_requirement(), "keras>=3.12", "absl-py>=1.0", *LIGHT],
     )

@@ -1,8 +1,8 @@
 """Asks PostgreSQL for a query's plans under several planner settings, and picks the one that a
 trained model expects to be fastest. It needs psql and onnxruntime, but no TensorFlow.
 
-`query_plans.py --data FILE --save MODEL.onnx` trains the model. psql's environment variables, such
-as PGHOST and PGDATABASE, say where the server is. The query is planned, but never run.
+`query_plans.py` trains the model. psql's environment variables, such as
+PGHOST and PGDATABASE, say where the server is. The query is planned, but never run.
 """
 
 import argparse
@@ -44,7 +44,7 @@ def main() -> None:
     options = parser.parse_args()
 
     plans = [explain(options.query, candidate) for candidate in CANDIDATES]
-    milliseconds = 10 ** OnnxPredictor(options.model, threads=1)(plans)
+    milliseconds = OnnxPredictor(options.model, threads=1)(plans)
     for candidate, expected in zip(CANDIDATES, milliseconds, strict=True):
         print(f"{expected:10.1f} ms  {settings_of(candidate) or 'the default settings'}")
     print("best:", settings_of(CANDIDATES[milliseconds.argmin()]) or "the default settings")

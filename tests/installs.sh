@@ -31,6 +31,8 @@ check_light() {
 import graft_trees
 scores = graft_trees.OnnxPredictor('clone/tests/data/serving/version_1.onnx')(['x = 1'])
 assert scores.tolist() == [[5]], scores"
+  env/bin/tf-graft predict clone/tests/data/serving/version_1.onnx quickstart.py | grep quickstart
+  env/bin/tf-graft similar clone/examples --top 1 | grep clone/examples
 }
 
 [ $# -gt 0 ] || set -- wheel sdist git light

@@ -4,7 +4,7 @@
 """
 
 from graft_trees.batching import batch
-from graft_trees.corpus.corpus import read_corpus, write_corpus
+from graft_trees.corpus.corpus import read_corpus, to_arrow, write_corpus
 from graft_trees.drawing import draw, importance
 from graft_trees.function import Function
 from graft_trees.parents import PAD, ROOT
@@ -42,5 +42,6 @@ __all__ = [
     "read_corpus",
     "read_sentiment",
     "split",
+    "to_arrow",
     "write_corpus",
 ]

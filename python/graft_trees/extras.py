@@ -9,5 +9,5 @@ def require(module: str, purpose: str) -> Any:
         return importlib.import_module(module)
     except ImportError as error:
         package = module.partition(".")[0].replace("_", "-")
-        package = "PyYAML" if package == "yaml" else package
+        package = {"sklearn": "scikit-learn", "yaml": "PyYAML"}.get(package, package)
         raise ImportError(f"{purpose} needs `pip install {package}`") from error

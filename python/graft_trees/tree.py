@@ -265,6 +265,14 @@ def trusted_tree(
     return tree
 
 
+def with_attributes(tree: Tree, arrays: Mapping[str, NDArray[Any]]) -> Tree:
+    """Adds int32 or float32 arrays that are right by construction."""
+    grown = trusted_tree(tree.labels, tree.parents, tree.features, tree.spans, links=tree.links)
+    frozen = {name: field_checks.read_only(each) for name, each in arrays.items()}
+    grown._attributes = MappingProxyType({**tree.attributes, **frozen})
+    return grown
+
+
 def values_of(trees: Iterable[Tree], field: Field) -> list[Any]:
     """Returns each tree's values of a field. A tree without nodes need not have the field."""
     if every_tree_has := _GETTERS.get(field.name):

@@ -33,11 +33,13 @@ from tf_graft.ops.tree_positions import tree_positions
 from tf_graft.ops.tree_softmax import tree_softmax
 from tf_graft.ops.tt_pad import tt_pad, tt_unpad
 from tf_graft.predictor import Predictor
+from tf_graft.training import fit
 
 # Importing these registers them with Keras, which loading a saved model needs. The functions work
 # without Keras.
 if importlib.util.find_spec("keras"):
     from tf_graft import layers, optimizers
+    from tf_graft.layers import sum_terms as _sum_terms  # noqa: F401
     from tf_graft.trees import inputs as _inputs  # noqa: F401
     from tf_graft.trees import lookup as _lookup  # noqa: F401
     from tf_graft.trees import reader as _reader  # noqa: F401
@@ -49,6 +51,7 @@ __all__ = [
     "MergeParameter",
     "Predictor",
     "export",
+    "fit",
     "has_cuda",
     "layers",
     "library_path",
@@ -81,6 +84,6 @@ __all__ = [
 
 
 def __getattr__(name: str) -> ModuleType:
-    if name in ("layers", "optimizers"):
+    if name in ("estimators", "layers", "optimizers"):
         return importlib.import_module(f"tf_graft.{name}")
     raise AttributeError(f"module 'tf_graft' has no attribute {name!r}")

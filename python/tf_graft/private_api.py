@@ -76,6 +76,12 @@ def keras_logits(tensor: Any) -> Any:
     return getattr(tensor, "_keras_logits", None)
 
 
+def take_restored_epoch(model: Any) -> int:
+    """The epoch at which `BackupAndRestore` wants training to go on. It is forgotten afterwards."""
+    epoch, model._initial_epoch = getattr(model, "_initial_epoch", None), None
+    return epoch or 0
+
+
 def with_ndim(ragged: tf.RaggedTensor) -> tf.RaggedTensor:
     """Keras reads `ndim` off each output that it gives to an `activity_regularizer`."""
     ragged.ndim = ragged.shape.rank

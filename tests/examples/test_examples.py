@@ -1,11 +1,12 @@
 import importlib
+import itertools
 import json
-import lzma
 import re
 
 import pytest
 
 import tf_graft
+from graft_trees import OnnxPredictor
 from support import predictors
 from support.checks import run_python
 from support.paths import PROJECT
@@ -17,11 +18,6 @@ RUNS = {
         ["--files", 80],
         r"accuracy: (\S+)% .*baseline: (\S+)%\)\n.* gives the same 32 predictions",
         lambda ours, baseline: ours > baseline + 5,
-    ),
-    "query_plans.py": (
-        ["--plans", 1000, "--epochs", 6],
-        r"generated plans: (\S+)x \(a constant guess: (\S+)x",
-        lambda ours, constant: ours < 0.7 * constant,
     ),
     "encoder_decoder.py": (
         ["--samples", 4000, "--epochs", 5],
@@ -46,8 +42,8 @@ RUNS = {
     ),
     "distributed.py": (
         [],
-        r"from (\S+) to (\S+)\n(?s:.*)two workers give the same weights as one device",
-        lambda before, after: after < before / 2,
+        r"(?s)from (\S+) to (\S+)\n.* to (\S+)\n.* to (\S+)\n",
+        lambda before, after, *workers: after < before / 2 and workers == (after, after),
     ),
 }
 PROGRAMS = {
@@ -68,16 +64,13 @@ def test_every_example_is_run():
     assert {path.name for path in EXAMPLES.glob("*.py")} == {
         *RUNS,
         "classify_programs.py",
-        "c_programs.py",
         "find_clones.py",
-        "json_lines.py",
         "misuse_baseline.py",
         "misuses.py",
-        "plan_baselines.py",
+        "query_plans.py",
         "sentiment_baseline.py",
         "pick_plan.py",
         "sentiment.py",
-        "token_baselines.py",
         "word_vectors.py",
     }
 
@@ -90,32 +83,19 @@ def test_example(name, tmp_path):
     assert has_learnt(*map(float, re.search(pattern, printed).groups())), printed
 
 
-@pytest.mark.parametrize("form", ["folder", "lines"])
+def write_programs(folder, count):
+    for (kind, code), number in itertools.product(PROGRAMS.items(), range(count)):
+        (folder / kind).mkdir(parents=True, exist_ok=True)
+        text = f"{STYLES[number % 3]}\n{code % number}"
+        (folder / kind / f"{number}.c").write_bytes(text.encode("latin-1"))
+
+
 @pytest.mark.slow
-def test_classify_programs(tmp_path, form):
-    rows = [(label, code % n) for label, code in PROGRAMS.items() for n in range(10)]
-    rows.append(("call", "/* No code. */"))
-    data = tmp_path / ("data" if form == "folder" else "data.jsonl.xz")
-    if form == "folder":
-        for number, (label, code) in enumerate(rows):
-            (data / label).mkdir(parents=True, exist_ok=True)
-            (data / label / f"{number}.c").write_bytes(code.encode("latin-1"))
-    else:
-        lines = "".join(json.dumps({"label": label, "code": code}) + "\r\n" for label, code in rows)
-        data.write_bytes(lzma.compress(f"{lines}\r\n".encode("utf-8-sig")))
-    cache = tmp_path / "cache"
-    # An epoch is one step here, and batch normalisation's averages need about a hundred.
-    printed = run_example(
-        "classify_programs.py", data, "--epochs", 100, cwd=tmp_path, XDG_CACHE_HOME=str(cache)
-    )
-    assert "parsed 20 programs; could not parse 1" in printed
-    assert printed.splitlines()[-1] == "test accuracy: 100.00%"
-    assert len(list(cache.glob("tf-graft/*/_corpus.json"))) == 1
-    predictor = tf_graft.Predictor.load(tmp_path / "programs.predictor")
-    assert predictor.classify([rows[0][1], rows[10][1]]) == ["loop", "call"]
-    assert "while_statement" in predictor.vocabulary["labels"]
-    weights = predictor.explain(rows[0][1])
-    assert max(weights, key=weights.get) == 2
+def test_classify_programs(tmp_path):
+    write_programs(tmp_path / "data", 10)
+    assert run_example("classify_programs.py", "data", cwd=tmp_path) == "test accuracy: 100.00%\n"
+    served = OnnxPredictor(tmp_path / "programs.onnx")
+    assert served.classify(code % 99 for code in PROGRAMS.values()) == list(PROGRAMS)
 
 
 def test_explain_draws_source_as_plain_text(monkeypatch):
@@ -132,34 +112,24 @@ def test_explain_draws_source_as_plain_text(monkeypatch):
 
 
 @pytest.mark.slow
-def test_query_plans_on_measured_plans(tmp_path):
-    """Run times are proportional to costs here, so PostgreSQL's fitted cost must be exact."""
+def test_query_plans(tmp_path):
     (explain,) = json.loads((PROJECT / "tests/data/psql/At.txt").read_text())
-    lines = []
-    for n in range(1, 31):
-        plan = explain["Plan"] | {"Total Cost": 1e4 * n, "Plans": []}
-        row = {"query": f"q{n % 10}", "explain": [{"Plan": plan, "Execution Time": 3 * n}]}
-        lines.append(json.dumps(row))
-    (tmp_path / "plans.jsonl").write_text("\n".join(lines))
-    printed = run_example("query_plans.py", "--data", tmp_path / "plans.jsonl", "--epochs", 150)
-    assert "24 plans to train on; 6 to test, of which 0 have a twin" in printed
-    last = printed.splitlines()[-1]
-    ours = re.fullmatch(
-        r"median q-error: (\d+\.\d\d) \(decision trees: \S+; PostgreSQL's cost: 1\.00\)", last
-    )
-    assert float(ours[1]) < 1.25  # A constant guess is off by a factor of about 1.7.
+
+    def run(cost):
+        plan = explain["Plan"] | {"Total Cost": 1e4 * cost, "Plans": []}
+        return {"query": cost % 10, "explain": [{"Plan": plan, "Execution Time": 3 * cost}]}
+
+    (tmp_path / "runs").write_text("\n".join(json.dumps(run(cost)) for cost in range(1, 31)))
+    assert float(run_example("query_plans.py", "runs", cwd=tmp_path).split()[-1]) > 0.9
+    (milliseconds,) = OnnxPredictor(tmp_path / "plans.onnx")([run(12.5)["explain"]])
+    assert milliseconds == pytest.approx(37.5, rel=0.2)
 
 
 @pytest.mark.slow
 def test_find_clones(tmp_path):
-    """Each problem is written in three styles, and by their terms the styles are more alike."""
-    for problem in 1, 64, 65, 80, 81, 104:
-        (folder := tmp_path / "data" / str(problem)).mkdir(parents=True)
-        for n in range(3):
-            code = PROGRAMS["loop" if problem % 2 else "call"] % problem
-            (folder / f"{n}.c").write_text(f"{STYLES[n]}\n{code}")
-    arguments = "data", "--seed", 1, "--epochs", 8
-    printed = run_example("find_clones.py", *arguments, cwd=tmp_path, XDG_CACHE_HOME=str(tmp_path))
-    assert printed.splitlines()[-1] == "test MAP@R: 100.00"
-    first, *_, last = map(float, re.findall(r"loss: (\S+)", printed)[:8])
-    assert last < first / 2
+    """Programs that differ in one number are each other's nearest."""
+    write_programs(tmp_path, 6)
+    printed = run_example("find_clones.py", *sorted(tmp_path.glob("*/*.c")))
+    pairs = re.findall(r"(\w+)/(\d)\.c \S*/(\w+)/(\d)\.c", printed)
+    assert len(pairs) == 12
+    assert all(a == b and abs(int(m) - int(n)) == 3 for a, m, b, n in pairs)

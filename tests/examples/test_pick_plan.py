@@ -70,8 +70,7 @@ def test_the_model_avoids_the_slow_plan(tmp_path, monkeypatch):
         for each in example.CANDIDATES
     ]
     (tmp_path / "runs.jsonl").write_text("\n".join(map(json.dumps, runs)))
-    arguments = "--data", "runs.jsonl", "--epochs", 60, "--save", "plans.onnx"
-    run_python(EXAMPLES / "query_plans.py", *arguments, cwd=tmp_path)
+    run_python(EXAMPLES / "query_plans.py", "runs.jsonl", cwd=tmp_path)
     printed = run_python(EXAMPLES / "pick_plan.py", "plans.onnx", QUERY.format(33), cwd=tmp_path)
 
     # With neither a hash nor a merge, the join compares millions of pairs.

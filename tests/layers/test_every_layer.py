@@ -15,6 +15,6 @@ def test_every_layer(name, tmp_path):
 def test_every_layer_is_checked():
     checked = {type(case.make()).__name__ for case in LAYERS.values()}
     # These take a dict or give a new forest, so files of their own check them within models.
-    assert checked | {"ChainNodes", "EmbedNodes", "KeepNodes", "PackLinks"} == set(
+    assert checked | {"ChainNodes", "EmbedNodes", "KeepNodes", "Outline", "PackLinks"} == set(
         tf_graft.layers.__all__
     )

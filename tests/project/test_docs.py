@@ -51,9 +51,12 @@ def test_every_argument_is_described_where_it_is_taken(name):
     assert not re.search(r"\b[Aa]s in `", value.__doc__)
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if CODE.search(page.read_text())], ids=lambda page: page.name
-)
+def page_case(page):
+    fits_an_estimator = any("estimators" in each for each in CODE.findall(page.read_text()))
+    return pytest.param(page, id=page.name, marks=[pytest.mark.slow] * fits_an_estimator)
+
+
+@pytest.mark.parametrize("page", [page_case(x) for x in PAGES if CODE.search(x.read_text())])
 def test_a_pages_code_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     script = tmp_path / "page.py"

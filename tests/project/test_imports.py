@@ -21,6 +21,8 @@ FORBIDDEN = {
     "graft_trees.spec": (*HEAVY, "graft_trees.serving", "pyarrow"),
     # An exported file names its reader.
     "graft_trees.serving.onnx_predictor": (*HEAVY, "graft_trees.corpus"),
+    "graft_trees.commands": HEAVY,
+    "tf_graft.estimators": ("tf_graft.ops", "tf_graft.exporting"),
     "tf_graft.ops": ("keras", *ABOVE_THE_OPS),
     "tf_graft.layers": ABOVE_THE_OPS[1:],
     "tf_graft.trees": ("tf_graft.ops", "tf_graft.layers", *ABOVE_THE_OPS[2:]),
@@ -67,7 +69,7 @@ def test_both_packages_offer_the_same_objects():
 
 
 def test_examples_import_public_names_only():
-    modules = graft_trees, tf_graft, tf_graft.layers, tf_graft.trees
+    modules = graft_trees, tf_graft, tf_graft.estimators, tf_graft.layers, tf_graft.trees
     public = {each.__name__ for each in modules}
     public |= {f"{each.__name__}.{name}" for each in modules for name in each.__all__}
     for path in matching(PROJECT / "examples", "*.py"):

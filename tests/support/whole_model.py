@@ -25,7 +25,8 @@ def padded_parts(labels, parents):
     x = layers.BroadcastMultiply()([x, keras.layers.Dense(1, activation="sigmoid")(x)])
     padded, length = layers.TTPad(4, return_length=True)(x)
     x = layers.TTUnpad()([keras.layers.Dense(4)(padded), length])
-    return [spec.head(x, labels, parents) for spec in SPECS.values() if spec.head]
+    outline = layers.TreePool("sum", padded=True)([x, layers.Outline()(parents)])
+    return [outline, *(spec.head(x, labels, parents) for spec in SPECS.values() if spec.head)]
 
 
 def packed_parts(labels, parents):

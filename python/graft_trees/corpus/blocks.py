@@ -161,8 +161,11 @@ def _coded(name: str, items: pa.Array) -> CodedStrings:
     items = pc.dictionary_encode(items)
     if items.type.value_type not in STRINGS:
         raise ValueError(f"{name} must hold strings, got {items.type.value_type}")
-    distinct = list(map(unescape, items.dictionary.to_pylist()))
-    return CodedStrings(distinct, _dense(name, items.indices))
+    dictionary, codes = items.dictionary, _dense(name, items.indices)
+    if len(dictionary) > len(codes):  # It is that of a whole row group.
+        used, codes = np.unique(codes, return_inverse=True)
+        dictionary = dictionary.take(used)
+    return CodedStrings(list(map(unescape, dictionary.to_pylist())), codes)
 
 
 def _numbers(name: str, rows: NDArray[Any], field: Field) -> NDArray[Any]:

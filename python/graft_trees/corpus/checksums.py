@@ -9,13 +9,15 @@ CHUNK_BYTES = 2**16
 _DIGITS = 8
 
 
-def _checksum(chunk: bytes) -> str:
-    return f"{zlib.crc32(chunk):0{_DIGITS}x}"
+def _checksums(data: bytes) -> str:
+    chunks = (memoryview(data)[at : at + CHUNK_BYTES] for at in range(0, len(data), CHUNK_BYTES))
+    return "".join(f"{zlib.crc32(each):0{_DIGITS}x}" for each in chunks)
 
 
 def checksums_of(file: pa.NativeFile) -> str:
     """The CRC-32 of each chunk of the file, in hexadecimal, one after another."""
-    return "".join(map(_checksum, iter(lambda: file.read(CHUNK_BYTES), b"")))
+    size, step = file.size(), 128 * CHUNK_BYTES
+    return "".join(_checksums(file.read(min(step, size - at))) for at in range(0, size, step))
 
 
 class CheckedFile(io.RawIOBase):
@@ -32,18 +34,20 @@ class CheckedFile(io.RawIOBase):
     def read(self, size: int = -1) -> bytes:
         start, end = self._file.tell(), self._file.size()
         stop = end if size < 0 else min(start + size, end)
-        first = start // CHUNK_BYTES
-        chunks = b"".join(map(self._chunk, range(first, -(-stop // CHUNK_BYTES))))
+        first = self._file.seek(start - start % CHUNK_BYTES)
+        chunks = self._file.read(min(stop + -stop % CHUNK_BYTES, end) - first)
+        self._check(chunks, first)
         self._file.seek(stop)
-        return chunks[start - first * CHUNK_BYTES : stop - first * CHUNK_BYTES]
+        return chunks[start - first : stop - first]
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
         return self._file.seek(offset, whence)
 
-    def _chunk(self, number: int) -> bytes:
-        start = self._file.seek(number * CHUNK_BYTES)
-        chunk = self._file.read(min(CHUNK_BYTES, self._file.size() - start))
-        if _checksum(chunk) != self._checksums[number * _DIGITS : (number + 1) * _DIGITS]:
-            last = start + len(chunk) - 1
-            raise ValueError(f"the file is damaged: bytes {start} to {last} fail their checksum")
-        return chunk
+    def _check(self, chunks: bytes, start: int) -> None:
+        found, skipped = _checksums(chunks), start // CHUNK_BYTES * _DIGITS
+        due = self._checksums[skipped : skipped + len(found)]
+        if found != due:
+            digit = next(at for at, each in enumerate(found) if each != due[at])
+            first = start + digit // _DIGITS * CHUNK_BYTES
+            last = min(first + CHUNK_BYTES, start + len(chunks)) - 1
+            raise ValueError(f"the file is damaged: bytes {first} to {last} fail their checksum")

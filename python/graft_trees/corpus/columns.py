@@ -17,6 +17,7 @@ from graft_trees.vocabularies import escape
 
 LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
 STRINGS = (pa.string(), pa.large_string(), pa.string_view())
+_NO_NODES = Tree([], [])
 
 
 def path_of(column: str, field: Field) -> str:
@@ -37,7 +38,10 @@ def stored_fields(column: pa.DataType) -> dict[str, Field | None]:
     built_in = schema.LABELS, Field("features", "numbers", "float32"), schema.PARENTS, schema.SPANS
     fields: dict[str, Field | None] = {each.name: each for each in built_in if each.name in types}
     for group in "attributes", "links":
-        for each in types[group] if pa.types.is_struct(types.get(group, pa.null())) else ():
+        stored = types.get(group, pa.null())
+        if not (pa.types.is_struct(stored) or pa.types.is_null(stored)):
+            raise ValueError(f"its trees' {group} must be a struct with a field each, got {stored}")
+        for each in stored if pa.types.is_struct(stored) else ():
             if each.name in fields or each.name in schema.BUILT_IN:
                 raise ValueError(f"the name {each.name!r} of one of the {group} is taken")
             fields[each.name] = _attribute(each) if group == "attributes" else _link(each)
@@ -59,8 +63,29 @@ def _attribute(stored: pa.Field) -> Field | None:
     return None if pa.types.is_null(item) else numbers
 
 
-def to_arrow(trees: Sequence[Tree], fields: Sequence[Field]) -> pa.StructArray:
+def common_fields(trees: Sequence[Any]) -> tuple[Field, ...]:
+    """The trees' fields, apart from spans. `None`, and a tree without nodes, suit any."""
+    firsts: dict[tuple[Field, ...], int] = {}
+    for index, tree in enumerate(trees):
+        if not isinstance(tree, Tree | None):
+            raise TypeError(f"trees[{index}] must be a Tree, a Function or None; got {tree!r:.80}")
+        if tree:
+            firsts.setdefault(tree.fields, index)
+    forms = [({x.name: x for x in fields if x.name != "spans"}, i) for fields, i in firsts.items()]
+    (common, first), *others = forms or [({x.name: x for x in _NO_NODES.fields}, 0)]
+    for own, index in others:
+        for name in common | own:
+            one, other = common.get(name), own.get(name)
+            if not (joined := one and other and one.joined(other)):
+                ours, theirs = (each or f"no {name!r}" for each in (one, other))
+                raise ValueError(f"trees[{first}] has {ours}, but trees[{index}] has {theirs}")
+            common[name] = joined
+    return tuple(common.values())
+
+
+def tree_column(given: Sequence[Tree | None], fields: Sequence[Field]) -> pa.StructArray:
     """Spans are always stored, since any tree may have them."""
+    trees = [_NO_NODES if each is None else each for each in given]
     ends = np.cumsum([0, *map(len, trees)], dtype=np.int32)
     groups: dict[str | None, dict[str, pa.Array]] = {None: {}}
     for field in fields:
@@ -68,11 +93,12 @@ def to_arrow(trees: Sequence[Tree], fields: Sequence[Field]) -> pa.StructArray:
             items = _items(values_of(trees, field), field)
             groups.setdefault(field.group, {})[field.name] = pa.ListArray.from_arrays(ends, items)
     built_in = groups.pop(None) | {"spans": _spans([tree.spans for tree in trees])}
-    return _struct(built_in | {str(group): _struct(each) for group, each in groups.items()})
+    named = {str(group): _struct(each) for group, each in groups.items()}
+    return _struct(built_in | named, pa.array([each is None for each in given], pa.bool_()))
 
 
-def _struct(arrays: dict[str, pa.Array]) -> pa.StructArray:
-    return pa.StructArray.from_arrays(list(arrays.values()), list(arrays))
+def _struct(arrays: dict[str, pa.Array], nulls: pa.Array | None = None) -> pa.StructArray:
+    return pa.StructArray.from_arrays(list(arrays.values()), list(arrays), mask=nulls)
 
 
 def _items(values: list[Any], field: Field) -> pa.Array:
@@ -93,5 +119,5 @@ def _items(values: list[Any], field: Field) -> pa.Array:
 def _spans(spans: list[Any]) -> pa.Array:
     present = [() if each is None else each for each in spans]
     ends = np.cumsum([0, *map(len, present)], dtype=np.int32)
-    is_absent = pa.array([each is None for each in spans])
+    is_absent = pa.array([each is None for each in spans], pa.bool_())
     return pa.ListArray.from_arrays(ends, _items(present, schema.SPANS), mask=is_absent)

@@ -6,9 +6,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from graft_trees.checks import check_integer
-from graft_trees.examples import Example
+from graft_trees.examples import Example, tree_of
 from graft_trees.extras import require
+from graft_trees.function import Function
 from graft_trees.schema import PARENTS, Field, strings_named
+from graft_trees.tree import Tree
 
 
 def write_corpus(
@@ -25,7 +27,8 @@ def write_corpus(
         filesystem: The pyarrow or fsspec file system that holds the folder, if it is not local.
 
     Raises:
-        OSError: If another write to the same folder finishes first. Its corpus stays.
+        OSError: If another write to the same folder finishes first. Its corpus stays. Or before any
+            row is taken, if the file system cannot rename.
         ValueError: If a row cannot be stored, or if `folder` is a URL without a `filesystem`.
 
     Example:
@@ -44,6 +47,32 @@ def write_corpus(
     shard_writer.write(Folder(folder, filesystem), rows)
 
 
+def to_arrow(trees: Iterable[Tree | Function | None]) -> Any:
+    """Returns trees as a column in the corpus's schema, for any engine. Needs the `corpus` extra.
+
+    Args:
+        trees: Trees or functions that have the same fields. `None` gives a null.
+
+    Returns:
+        A `pyarrow.StructArray`.
+
+    Raises:
+        TypeError: If one is something else, such as the error of `Reader.map`.
+        ValueError: If the trees differ in their fields.
+
+    Example:
+
+    >>> column = graft_trees.to_arrow([graft_trees.from_brackets("(a b)"), None])
+    >>> column[0]["parents"].as_py(), column[1].as_py()
+    ([-1, 0], None)
+    """
+    require("pyarrow", "to_arrow")
+    from graft_trees.corpus.columns import common_fields, tree_column
+
+    listed = list(map(tree_of, trees))
+    return tree_column(listed, common_fields(listed))
+
+
 def read_corpus(
     folder: str | os.PathLike[str], *, buffer_bytes: int = 2**24, filesystem: Any = None
 ) -> "Corpus":
@@ -51,6 +80,7 @@ def read_corpus(
 
     Args:
         folder: Where `write_corpus`, or another program that follows its schema, has written.
+            Folders such as `label=3` in it become columns.
         buffer_bytes: How much `to_dataset` shuffles together. It holds a few such buffers.
         filesystem: The pyarrow or fsspec file system that holds the folder, if it is not local.
 
@@ -87,11 +117,12 @@ class Corpus:
 
         folder = Folder(path, filesystem)
         shards = manifest.read(folder)
-        check_no_strangers(folder, shards)
+        if folder.has(manifest.NAME):
+            check_no_strangers(folder, shards)
         self.folder, self.buffer_bytes = folder.path, buffer_bytes
         self.shards = Shards(folder, shards)
         if not len(self):
-            raise ValueError(f"{folder / manifest.NAME}: the corpus has no rows")
+            raise ValueError(f"{folder.path}: the corpus has no rows")
 
     @property
     def columns(self) -> list[str]:

@@ -1,6 +1,7 @@
 """A corpus's folder, on the local disk or in another file system."""
 
 import contextlib
+import glob
 import os
 import posixpath
 from collections.abc import Iterator
@@ -32,7 +33,7 @@ class Folder:
         elif isinstance(filesystem, fs.FileSystem):
             self.path = URL_SCHEME.sub("", os.fspath(path))
         elif hasattr(filesystem, "protocol"):
-            filesystem = fs.PyFileSystem(fs.FSSpecHandler(filesystem))
+            filesystem = fs.PyFileSystem(_LiteralHandler(filesystem))
         else:
             raise TypeError(
                 f"filesystem must be a pyarrow or fsspec file system, got {filesystem!r:.40}"
@@ -46,11 +47,18 @@ class Folder:
     def create(self) -> None:
         self._filesystem.create_dir(str(self.path))
 
-    def names(self, subfolder: str = "") -> list[str]:
-        """Lists a folder, without looking into the folders in it."""
-        path = self / subfolder if subfolder else str(self.path)
-        found = self._filesystem.get_file_info(fs.FileSelector(path, allow_not_found=True))
-        return sorted(posixpath.join(subfolder, each.base_name) for each in found)
+    def names(self) -> list[str]:
+        """Lists the folder, without looking into the folders in it."""
+        return sorted(each.base_name for each in self._listing(recursive=False))
+
+    def files(self) -> list[str]:
+        """Lists the files at any depth."""
+        found = self._listing(recursive=True)
+        # File systems differ in what they put before a listed path, but a child's name is known.
+        root = min(
+            (posixpath.dirname(each.path.rstrip("/")) for each in found), key=len, default=""
+        )
+        return sorted(each.path[len(root) :].lstrip("/") for each in found if each.is_file)
 
     def has(self, name: str) -> bool:
         return bool(self._filesystem.get_file_info(self / name).is_file)
@@ -83,3 +91,29 @@ class Folder:
         except FileNotFoundError:
             return False
         return True
+
+    def _listing(self, recursive: bool) -> list[fs.FileInfo]:
+        selector = fs.FileSelector(str(self.path), allow_not_found=True, recursive=recursive)
+        return self._filesystem.get_file_info(selector)
+
+
+class _LiteralHandler(fs.FSSpecHandler):
+    """fsspec's `mv` and `rm` take a path as a pattern, in which `runs[1]` does not match itself."""
+
+    def move(self, src: str, dest: str) -> None:
+        if glob.has_magic(src):
+            self.fs.cp_file(src, dest)
+            self.fs.rm_file(src)
+        else:
+            super().move(src, dest)
+
+    def delete_file(self, path: str) -> None:
+        if not self.fs.exists(path):
+            raise FileNotFoundError(path)
+        self.fs.rm_file(path)
+
+    def open_input_file(self, path: str) -> pa.NativeFile:
+        """Without `cache_type`, a store reads megabytes ahead of what was asked for."""
+        if not self.fs.isfile(path):
+            raise FileNotFoundError(path)
+        return pa.PythonFile(self.fs.open(path, "rb", cache_type="none"), "r")

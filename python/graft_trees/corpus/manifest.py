@@ -8,6 +8,8 @@ from graft_trees.corpus.folder import Folder
 from graft_trees.text import decode
 
 NAME = "_corpus.json"
+SUCCESS = "_SUCCESS"
+"""What Spark and Hadoop write last. It stands for a manifest that lists every file."""
 VERSION = 1
 
 Manifest: TypeAlias = dict[str, str | None]
@@ -17,7 +19,11 @@ Manifest: TypeAlias = dict[str, str | None]
 def read(folder: Folder) -> Manifest:
     path = folder / NAME
     if not folder.has(NAME):
-        raise FileNotFoundError(f"{folder.path} is not a complete corpus: it has no {NAME}")
+        if not folder.has(SUCCESS):
+            raise FileNotFoundError(
+                f"{folder.path} is not a complete corpus: it has no {NAME}, and no {SUCCESS}"
+            )
+        return dict.fromkeys(data_files(folder))
     try:
         manifest = json.loads(decode(folder.read(NAME)))
         version, names = manifest["version"], manifest.get("shards")
@@ -34,6 +40,23 @@ def read(folder: Folder) -> Manifest:
     if len(shards) < len(names):
         raise ValueError(f'{path}: "shards" lists a file twice')
     return shards
+
+
+def data_files(folder: Folder) -> list[str]:
+    """Lists the files at any depth, without hidden ones and those of a corpus within the corpus."""
+    files = list(map(PurePosixPath, folder.files()))
+    inner = {each.parent for each in files if each.name in (NAME, SUCCESS)} - {PurePosixPath()}
+    # A job for each partition leaves its mark in each.
+    inner = {each for each in inner if "=" not in each.name}
+    return [
+        str(each)
+        for each in files
+        if not any(map(_is_hidden, each.parts)) and inner.isdisjoint(each.parents)
+    ]
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith(".") or (name.startswith("_") and "=" not in name)
 
 
 def stays_inside(name: object) -> bool:

@@ -12,7 +12,6 @@ Instead each writer names all its files by a random id, and goes through these s
 
 import contextlib
 import json
-import posixpath
 import re
 import secrets
 from collections.abc import Callable, Iterable
@@ -24,8 +23,8 @@ from graft_trees.corpus.checksums import checksums_of
 from graft_trees.corpus.folder import Folder
 
 _WRITERS_FILE = re.compile(r"\.?shard-(?P<writer>[0-9a-f]{16})-\w+\.(parquet|json)")
-_SHARD = re.compile(r"[^._].*\.parquet", re.DOTALL)
 _CLAIM, _DRAFT = ".shard-{}-claim.json", ".shard-{}-manifest.json"
+_NEW_CLAIM = ".shard-{}-probe.json"
 
 
 def replace_corpus(folder: Folder, shards: Iterable[Callable[[pa.NativeFile], None]]) -> None:
@@ -37,7 +36,7 @@ def replace_corpus(folder: Folder, shards: Iterable[Callable[[pa.NativeFile], No
     try:
         # Another program's shards have no id, so only the claim can show that they are leftovers.
         foreign = [name for name in old if not _writer_of(name)]
-        folder.write(_CLAIM.format(writer), json.dumps(foreign))
+        _claim(folder, writer, json.dumps(foreign))
         _publish(folder, writer, shards)
     except BaseException as error:
         was_stopped = isinstance(error, FileNotFoundError) and not folder.has(_CLAIM.format(writer))
@@ -58,14 +57,27 @@ def replace_corpus(folder: Folder, shards: Iterable[Callable[[pa.NativeFile], No
 def check_no_strangers(folder: Folder, shards: Iterable[str]) -> None:
     """A Parquet file beside the shards is either missing from the corpus, or not ours to delete."""
     known = set(shards)
-    for subfolder in sorted({"", *map(posixpath.dirname, known)}):
-        for name in folder.names(subfolder):
-            if name in known or _writer_of(name) or not _SHARD.fullmatch(posixpath.basename(name)):
-                continue
-            if name not in _being_replaced(folder) and folder.has(name):
-                raise ValueError(
-                    f"{folder / name} is not part of a corpus: no {manifest.NAME} lists it"
-                )
+    for name in manifest.data_files(folder):
+        if name in known or _writer_of(name) or not name.endswith(".parquet"):
+            continue
+        if name not in _being_replaced(folder) and folder.has(name):
+            raise ValueError(
+                f"{folder / name} is not part of a corpus: no {manifest.NAME} lists it"
+            )
+
+
+def _claim(folder: Folder, writer: str, text: str) -> None:
+    """Makes the claim by a rename, which shows at once whether publishing will work."""
+    folder.write(_NEW_CLAIM.format(writer), text)
+    try:
+        folder.rename(_NEW_CLAIM.format(writer), _CLAIM.format(writer))
+    except FileNotFoundError:
+        raise
+    except (NotImplementedError, OSError) as error:
+        raise OSError(
+            f"Cannot publish a corpus in {folder.path}, since a rename fails there: {error}. "
+            "Write it locally and upload the folder, or use the store's fsspec file system."
+        ) from error
 
 
 def _publish(
@@ -94,6 +106,7 @@ def _clear_up(folder: Folder, writer: str) -> None:
         folder.delete(name)
     stopped = {writer}
     for other in _writers(folder) - stopped:
+        folder.delete(_NEW_CLAIM.format(other))
         folder.delete(_CLAIM.format(other))
         had_a_draft = folder.delete(_DRAFT.format(other))
         # Where a rename is a copy, that draft may be on its way to becoming the manifest.

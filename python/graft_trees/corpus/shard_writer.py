@@ -12,16 +12,17 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from graft_trees.corpus.columns import to_arrow
+from graft_trees.corpus.columns import tree_column
 from graft_trees.corpus.folder import Folder
 from graft_trees.corpus.publishing import replace_corpus
 from graft_trees.schema import Field
 from graft_trees.tree import Tree
 
-# A row group is what shuffling moves about, and each read of one parses its shard's footer.
+# A row group is what shuffling moves about.
 NODES_PER_GROUP = 2**16
 GROUPS_PER_SHARD = 32
 _NUMBERS_AS_LARGE_AS_A_NODE = 32
+_VALUE_BYTES_PER_GROUP = 2**23
 _EMPTY_TREE = "a Tree without nodes"
 
 
@@ -52,7 +53,7 @@ def _tables(rows: Iterable[Mapping[str, Any]]) -> Iterator[pa.Table]:
         for name in group[0]:
             try:
                 values = [row[name] for row in group]
-                array = to_arrow(values, fields[name]) if name in fields else _values(values)
+                array = tree_column(values, fields[name]) if name in fields else _values(values)
                 column = pa.table({name: array})
                 seen = [types.get(name, column.schema), column.schema]
                 types[name] = pa.unify_schemas(seen, promote_options="permissive")
@@ -71,7 +72,7 @@ def _groups(
     group: list[dict[str, Any]] = []
     fields: dict[str, tuple[Field, ...]] = {}
     known: dict[str, str] = {}
-    size = 0.0
+    size = value_bytes = 0.0
     for index, given in enumerate(rows):
         row = _copy(given, index)
         kinds = {name: _kind(value) for name, value in row.items()}
@@ -84,10 +85,12 @@ def _groups(
                     fields[name] = value.fields
         group.append({name: row[name] for name in known})
         size += sum(max(len(row[name]) * _weight(fields[name]), 1) for name in fields)
+        value_bytes += sum(_bytes_of(each) for name, each in row.items() if name not in fields)
+        is_full = size >= NODES_PER_GROUP or value_bytes >= _VALUE_BYTES_PER_GROUP
         # Only a tree with nodes shows which fields its column has.
-        if size >= NODES_PER_GROUP and _EMPTY_TREE not in known.values():
+        if is_full and _EMPTY_TREE not in known.values():
             yield group, fields
-            group, size = [], 0
+            group, size, value_bytes = [], 0, 0
     if group:
         yield group, fields
 
@@ -146,6 +149,17 @@ def _describe(fields: tuple[Field, ...]) -> str:
 def _weight(fields: tuple[Field, ...]) -> float:
     """How many plain nodes one of these counts for."""
     return max(sum(math.prod(each.row) for each in fields) / _NUMBERS_AS_LARGE_AS_A_NODE, 1)
+
+
+def _bytes_of(value: Any) -> int:
+    """Roughly. A list's first item stands for the others."""
+    if isinstance(value, np.ndarray):
+        return value.nbytes
+    if isinstance(value, Mapping):
+        return sum(map(_bytes_of, value.values()))
+    if isinstance(value, list | tuple):
+        return len(value) and len(value) * (8 + _bytes_of(value[0]))
+    return len(value) if isinstance(value, str | bytes) else 0
 
 
 def _values(values: list[Any]) -> pa.Array:

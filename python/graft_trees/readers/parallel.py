@@ -9,7 +9,6 @@ from concurrent.futures import BrokenExecutor
 from typing import Any, TypeAlias, TypeVar
 
 from graft_trees.checks import check_integer
-from graft_trees.extras import require
 from graft_trees.readers import notices
 
 Result = TypeVar("Result")
@@ -22,22 +21,24 @@ TASKS_PER_ROUND = 16
 
 
 def read_all(
-    read: Callable[[Any], Result], sources: Iterable[Any], workers: int | None
+    read: Callable[[Any], Result], sources: Iterable[Any], workers: int | None, progress: bool
 ) -> Iterator[Result | Exception]:
     if isinstance(sources, str | bytes):
         raise TypeError("sources must hold several texts; to read one, call the reader")
-    if workers is None:
-        workers = require("joblib", "Reader.map").cpu_count()
-    workers = check_integer("workers", workers, 1)
+    import joblib  # Importing it takes longer than importing this package.
+
+    workers = check_integer("workers", joblib.cpu_count() if workers is None else workers, 1)
     # A daemon, such as the worker of a task queue, may not start processes.
     outcomes = _run(read, iter(sources), 1 if multiprocessing.current_process().daemon else workers)
-    return _report(outcomes, len(sources) if isinstance(sources, Sized) else None)
+    return _report(outcomes, len(sources) if isinstance(sources, Sized) else None, progress)
 
 
-def _report(outcomes: Iterator[Outcome], total: int | None) -> Iterator[Any]:
-    with require("tqdm", "Reader.map").tqdm(outcomes, "reading", total, unit=" sources") as bar:
+def _report(outcomes: Iterator[Outcome], total: int | None, progress: bool) -> Iterator[Any]:
+    from tqdm import tqdm
+
+    with tqdm(outcomes, "reading", total, unit=" sources", disable=not progress) as bar:
         for index, (result, raised) in enumerate(bar):
-            if isinstance(result, Exception):
+            if progress and isinstance(result, Exception):
                 bar.write(f"cannot read source {index}: {result}", sys.stderr)
             for warning in raised:
                 warnings.warn(f"source {index}: {warning}", stacklevel=3)
@@ -51,7 +52,8 @@ def _run(read: Callable[[Any], Any], sources: Iterator[Any], workers: int) -> It
 
 def _in_processes(read: Callable[[Any], Any], sources: list[Any], workers: int) -> list[Outcome]:
     """If a parser crashes its process, halving finds the source that it was reading."""
-    joblib = require("joblib", "Reader.map")
+    import joblib
+
     try:
         pool = joblib.Parallel(workers, batch_size=SOURCES_PER_TASK)
         return pool(joblib.delayed(_outcome)(read, source) for source in sources)

@@ -91,6 +91,11 @@ class Reader:
                 require(module, "The language 'c99'")
             load_language("c")
 
+    @property
+    def has_functions(self) -> bool:
+        """Whether it reads a programming language, so that `functions` works."""
+        return self.language not in _WITHOUT_FUNCTIONS and self.detail != "data"
+
     def __call__(self, source: str | bytes) -> Tree:
         """Returns the tree of one source, which is text or bytes."""
         if self.language != "explain" or isinstance(source, str | bytes):
@@ -141,17 +146,17 @@ class Reader:
         )
 
     def map_functions(
-        self, sources: Iterable[str | bytes], workers: int | None = None
+        self, sources: Iterable[str | bytes], workers: int | None = None, *, progress: bool = True
     ) -> list[list[Function] | Exception]:
-        """Finds the functions of many sources in parallel. Needs the `parallel` extra.
+        """Finds the functions of many sources in parallel.
 
         Args:
             sources: Texts or bytes.
             workers: How many processes read; by default one for each core.
+            progress: Whether to show a progress bar and the errors on stderr.
 
         Returns:
-            For each source in order, a list of its functions; or else its error, which is also
-            written to stderr.
+            For each source in order, a list of its functions; or else its error.
 
         Example:
 
@@ -160,20 +165,21 @@ class Reader:
         [1, 0]
         """
         self._check_has_functions()
-        return list(parallel.read_all(self.functions, sources, workers))
+        return list(parallel.read_all(self.functions, sources, workers, progress))
 
     def map(
-        self, sources: Iterable[str | bytes], workers: int | None = None
+        self, sources: Iterable[str | bytes], workers: int | None = None, *, progress: bool = True
     ) -> list[Tree | Exception]:
-        """Reads many sources in parallel, with a progress bar. Needs the `parallel` extra.
+        """Reads many sources in parallel, with a progress bar.
 
         Args:
             sources: Texts or bytes.
             workers: How many processes read; by default one for each core. With 1, this process
                 does. They load neither TensorFlow nor the main script.
+            progress: Whether to show a progress bar and the errors on stderr.
 
         Returns:
-            For each source in order, its tree; or else its error, which is also written to stderr.
+            For each source in order, its tree; or else its error.
 
         Example:
 
@@ -181,26 +187,26 @@ class Reader:
         >>> read[1], len(read[2])
         (ValueError("line 1, column 1: '(' is never closed"), 1)
         """
-        return list(self.imap(sources, workers))
+        return list(self.imap(sources, workers, progress=progress))
 
     def imap(
-        self, sources: Iterable[str | bytes], workers: int | None = None
+        self, sources: Iterable[str | bytes], workers: int | None = None, *, progress: bool = True
     ) -> Iterator[Tree | Exception]:
         """Reads many sources in parallel, and yields each one's tree or error, in order.
 
-        It takes a few sources at a time, so it can feed `write_corpus` in constant memory. Needs
-        the `parallel` extra.
+        It takes a few sources at a time, so it can feed `write_corpus` in constant memory.
 
         Args:
             sources: Texts or bytes.
             workers: How many processes read; by default one for each core.
+            progress: Whether to show a progress bar and the errors on stderr.
 
         Example:
 
         >>> next(graft_trees.Reader("brackets").imap(["(a b)"]))
         <Tree of 2 nodes: 'a', 'b'>
         """
-        return parallel.read_all(self, sources, workers)
+        return parallel.read_all(self, sources, workers, progress)
 
     def get_config(self) -> dict[str, Any]:
         """Returns the settings, for Keras to save."""
@@ -220,7 +226,7 @@ class Reader:
         )
 
     def _check_has_functions(self) -> None:
-        if self.language in _WITHOUT_FUNCTIONS or self.detail == "data":
+        if not self.has_functions:
             raise ValueError(f"functions needs a programming language, not {self.language!r}")
 
     def _check_source(self, source: Any) -> None:

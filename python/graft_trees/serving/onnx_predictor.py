@@ -10,25 +10,25 @@ from numpy.typing import NDArray
 
 from graft_trees.checks import check_integer
 from graft_trees.examples import ListedExamples
-from graft_trees.extras import require
 from graft_trees.layout import InputLayout
 from graft_trees.readers.grammar_records import check_grammars, check_reads_alike
 from graft_trees.readers.reader import Reader
 from graft_trees.serving.batches import predict
 from graft_trees.serving.classes import best_classes, check_classes, require_classes
-from graft_trees.serving.onnx_format import DESCRIPTION_KEY, NO_READER, has_checksum, structured
+from graft_trees.serving.onnx_format import DESCRIPTION_KEY, NO_READER, structured
+from graft_trees.serving.onnx_session import Session
 from graft_trees.serving.signature import Signature
 from graft_trees.serving.sources import check_readers, read_examples
 from graft_trees.serving.unknown_labels import UnknownLabels
+from graft_trees.terms import Terms
 from graft_trees.vocabularies import ids_of
-
-_ONLY_FATAL_LOGS = 4
 
 
 class OnnxPredictor:
     """Serves the file that `Predictor.export` wrote. It needs onnxruntime, but no TensorFlow.
 
-    Loading runs no code from the file. Calls may come from many threads.
+    Loading runs no code from the file. Calls may come from many threads. It can be pickled, with
+    the whole file, and goes on working in a forked process.
 
     Args:
         path: The ONNX file.
@@ -57,20 +57,25 @@ class OnnxPredictor:
         threads: int | None = None,
         any_grammar: bool = False,
     ) -> None:
-        runtime = require("onnxruntime", "OnnxPredictor")
-        options = runtime.SessionOptions()
-        options.log_severity_level = _ONLY_FATAL_LOGS
-        options.intra_op_num_threads = (
-            0 if threads is None else check_integer("threads", threads, 1)
-        )
+        threads = None if threads is None else check_integer("threads", threads, 1)
+        self.__setstate__((str(path), Path(path).read_bytes(), reader, threads, any_grammar))
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        return self._state
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        path, contents, reader, threads, any_grammar = self._state = state
         try:
-            self._session = _open(runtime, Path(path).read_bytes(), options)
-            saved = json.loads(self._session.get_modelmeta().custom_metadata_map[DESCRIPTION_KEY])
+            self._session = Session(contents, threads)
+            saved = json.loads(
+                self._session.get().get_modelmeta().custom_metadata_map[DESCRIPTION_KEY]
+            )
             self._reader = _reader_for(saved["readers"], reader)
-            # Files of 0.3.0 have neither grammars nor classes.
+            # Files of 0.3.0 have no grammars, classes or terms.
             if not any_grammar:
                 check_grammars(saved.get("grammars", {}), self._reader)
             self._classes = check_classes(saved.get("classes"))
+            self._terms = Terms.from_config(saved["terms"]) if saved.get("terms") else None
             self._signature, self._structure = (
                 Signature.from_json(saved["signature"]),
                 saved["outputs"],
@@ -83,7 +88,7 @@ class OnnxPredictor:
             cause = f"its metadata lacks {error}" if isinstance(error, KeyError) else error
             raise ValueError(f"cannot load {path}: {cause}") from error
         check_readers(self._reader)
-        self._names = [each.name for each in self._session.get_inputs()]
+        self._names = [each.name for each in self._session.get().get_inputs()]
         self._unknown = UnknownLabels()
         layout = self._signature.layout
         by_tree = [[x.name for m, x in layout.inputs if m == member] for member in layout.trees]
@@ -142,9 +147,16 @@ class OnnxPredictor:
         classes = require_classes(self._classes)
         return best_classes(self._predict(sources, max_nodes), classes)
 
+    def _with_threads(self, threads: int) -> "OnnxPredictor":
+        """Returns a copy with that many threads, unless this one was given a number itself."""
+        path, contents, reader, own, any_grammar = self._state
+        copy = type(self).__new__(type(self))
+        copy.__setstate__((path, contents, reader, own or threads, any_grammar))
+        return copy
+
     def _predict(self, sources: Iterable[Any], max_nodes: int) -> list[Any]:
         check_integer("max_nodes", max_nodes, 1)
-        if not (read := read_examples(sources, self._reader)):
+        if not (read := read_examples(sources, self._reader, self._terms)):
             return []
         examples = ListedExamples(read, "sources")
         if examples.trees != len(self._vocabulary):
@@ -172,24 +184,9 @@ class OnnxPredictor:
         inputs = zip(self._names, arrays, self._signature.layout.inputs, strict=True)
         feed = {name: array.astype(due.field.dtype, copy=False) for name, array, due in inputs}
         try:
-            return self._session.run(None, feed)
+            return self._session.get().run(None, feed)
         except Exception as error:  # The runtime's errors have no common base but this.
             raise ValueError(f"The model refuses these sources: {error}") from error
-
-
-def _open(runtime: Any, contents: bytes, options: Any) -> Any:
-    is_ours = has_checksum(contents)
-    try:
-        session = runtime.InferenceSession(contents, options, ["CPUExecutionProvider"])
-    except Exception as error:
-        problem = "this ONNX Runtime cannot run it" if is_ours else "it is damaged, or no ONNX file"
-        raise ValueError(f"{problem}: {error}") from error
-    if not is_ours:
-        raise ValueError(
-            "it is a foreign ONNX file, without a reader and vocabularies. Predictor.export "
-            "writes those, and tf_graft.export does not."
-        )
-    return session
 
 
 def _reader_for(settings: Any, given: Any) -> Any:

@@ -7,6 +7,7 @@ from typing import Any
 
 from graft_trees.examples import is_array, tree_of
 from graft_trees.function import Function
+from graft_trees.terms import Terms
 from graft_trees.tree import Tree
 
 
@@ -21,13 +22,15 @@ def holds_several(source: Any) -> bool:
     return isinstance(tree_of(source), tuple) and bool(source)
 
 
-def read_examples(sources: Iterable[Any], reader: Any) -> list[tuple[Any, ...]]:
+def read_examples(
+    sources: Iterable[Any], reader: Any, terms: Terms | None
+) -> list[tuple[Any, ...]]:
     if isinstance(sources, str | bytes | dict | os.PathLike | Tree | Function):
         raise TypeError("sources must hold several sources; put a single one in a list")
-    return [read_example(each, reader, f"sources[{index}]") for index, each in enumerate(sources)]
+    return [read_example(each, reader, terms, f"sources[{i}]") for i, each in enumerate(sources)]
 
 
-def read_example(source: Any, reader: Any, name: str) -> tuple[Any, ...]:
+def read_example(source: Any, reader: Any, terms: Terms | None, name: str) -> tuple[Any, ...]:
     """`reader` is one for all trees, or a tuple with one for each. Arrays stay as they are."""
     is_several = holds_several(source)
     members = list(source) if is_several else [source]
@@ -36,7 +39,8 @@ def read_example(source: Any, reader: Any, name: str) -> tuple[Any, ...]:
         raise ValueError(f"There are {len(reader)} readers, but {name} holds {len(places)} trees")
     readers = reader if isinstance(reader, tuple) else itertools.repeat(reader)
     for index, read in zip(places, readers, strict=False):
-        members[index] = _tree(tree_of(members[index]), read, name + f"[{index}]" * is_several)
+        tree = _tree(tree_of(members[index]), read, name + f"[{index}]" * is_several)
+        members[index] = tree if terms is None else terms.add_to(tree)
     return tuple(members)
 
 

@@ -3,6 +3,7 @@
 from tf_graft.layers.broadcast_multiply import BroadcastMultiply
 from tf_graft.layers.embed_nodes import EmbedNodes
 from tf_graft.layers.other_forests import ChainNodes, KeepNodes
+from tf_graft.layers.outline import Outline
 from tf_graft.layers.pack import Pack, PackLinks, Unpack
 from tf_graft.layers.per_node import PerNode
 from tf_graft.layers.positional_encoding import PositionalEncoding
@@ -27,6 +28,7 @@ __all__ = [
     "ChainNodes",
     "EmbedNodes",
     "KeepNodes",
+    "Outline",
     "Pack",
     "PackLinks",
     "PerNode",

@@ -16,12 +16,14 @@ from tf_graft.predictor.archive import Contents
 from tf_graft.predictor.inputs import tables_by_input
 from tf_graft.predictor.made_up import random_batches
 from tf_graft.predictor.runner import Runner
+from tf_graft.predictor.specs import terms_of
 
 
 def write(path: Path, runner: Runner, predictor: Contents) -> None:
     layout, structure = runner.layout, runner.structure
     tables = tables_of(predictor.vocabulary, len(layout.trees))
     indices = tf.nest.pack_sequence_as(structure, list(range(len(tf.nest.flatten(structure)))))
+    terms = terms_of(predictor.model)
     description = {
         "version": onnx_format.VERSION,
         "readers": _settings(predictor.reader),
@@ -30,6 +32,7 @@ def write(path: Path, runner: Runner, predictor: Contents) -> None:
         "outputs": onnx_format.describe_structure(indices),
         "classes": predictor.classes,
         "grammars": predictor.grammars,
+        "terms": terms and terms.get_config(),
     }
     metadata = {
         onnx_format.DESCRIPTION_KEY: json.dumps(description),

@@ -3,7 +3,9 @@
 import contextlib
 import itertools
 import os
+import tempfile
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -25,15 +27,17 @@ from graft_trees.vocabularies import with_lists_indexed
 from tf_graft.predictor import archive
 from tf_graft.predictor.attribution import Attribution
 from tf_graft.predictor.company import CompanyCheck
+from tf_graft.predictor.forks import check_not_forked
 from tf_graft.predictor.inputs import declared_layout, declared_names, fitted, tables_by_input
 from tf_graft.predictor.runner import Runner, check_class_count
-from tf_graft.predictor.specs import reading_of, spec_names, typed_names
+from tf_graft.predictor.specs import reading_of, spec_names, terms_of, typed_names
 
 
 class Predictor:
     """A model with what reads its input: source text in, predictions out.
 
-    A model that begins with `EmbedNodes` holds its own spec, and needs no other argument.
+    A model that begins with `EmbedNodes` holds its own spec, and needs no other argument. A
+    predictor that can be saved can also be pickled. It does not work in a forked process.
 
     Args:
         model: A Keras model that takes what `Spec.batch` or `tf_graft.trees.batch` gives. Where its
@@ -78,9 +82,10 @@ class Predictor:
 
         if not isinstance(model, keras.Model):
             raise TypeError(f"model must be a Keras model, got {type(model).__name__}")
-        self._model = model
+        check_not_forked()
+        self._model, self._any_grammar = model, any_grammar
         self._vocabulary, self._reader, self._specs = reading_of(model, vocabulary, reader)
-        self._inputs = declared_names(model) or inputs
+        self._inputs, self._terms = declared_names(model) or inputs, terms_of(model)
         if self._inputs is None and not getattr(model, "inputs", None):
             self._inputs = spec_names(self._specs)
         check_readers(self._reader)
@@ -197,7 +202,7 @@ class Predictor:
         >>> list(predictor.explain("x = 1\\n# A comment.\\nf(x)"))
         [1, 3]
         """
-        example = read_example(source, self._reader, "source")
+        example = read_example(source, self._reader, None, "source")
         trees = [each for each in example if isinstance(each, Tree)]
         if any(tree.spans is None for tree in trees):
             raise ValueError(
@@ -242,7 +247,9 @@ class Predictor:
         >>> tf_graft.Predictor(model, lookup, reader).importance("(a b c)").shape
         (3,)
         """
-        example = ListedExamples([read_example(source, self._reader, "source")], "sources")
+        example = ListedExamples(
+            [read_example(source, self._reader, self._terms, "source")], "sources"
+        )
         runner, tables = self._runner(example)
         self._unknown.check(example, runner.layout, tables)
         if (key := (runner.layout, output)) not in self._attributions:
@@ -277,12 +284,7 @@ class Predictor:
         ...     tf_graft.Predictor.load(f"{folder}/my.predictor").reader.language
         'brackets'
         """
-        if self._signature is None and self._model.built:
-            # A model that cannot serve says why when it is called. It can be saved all the same.
-            with contextlib.suppress(ValueError):
-                if layout := declared_layout(self._model, self._vocabulary):
-                    self._signature = Runner(self._model, layout, None).signature
-        archive.write(path, self._contents())
+        archive.write(path, self._contents_to_save())
 
     def export(self, path: str | os.PathLike[str]) -> None:
         """Writes one ONNX file, which `graft_trees.OnnxPredictor` serves without TensorFlow.
@@ -312,6 +314,7 @@ class Predictor:
         """
         from tf_graft.predictor import onnx_export  # Needs the extra.
 
+        check_not_forked()
         target, layout = local_file(path), declared_layout(self._model, self._vocabulary)
         if self._signature and not (layout and self._signature.suits(layout)):
             layout = self._signature.layout
@@ -342,7 +345,25 @@ class Predictor:
         Traceback (most recent call last):
         FileNotFoundError: [Errno 2] No such file or directory: 'absent.predictor'
         """
-        saved = archive.read(path)
+        check_not_forked()
+        return cls._from_contents(archive.read(path), any_grammar)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds the predictor's file, and beside it the reader, which may be any code."""
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "predictor")
+            archive.write(path, self._contents_to_save()._replace(reader=None))
+            return type(self)._unpickled, (path.read_bytes(), self._reader, self._any_grammar)
+
+    @classmethod
+    def _unpickled(cls, file: bytes, reader: Any, any_grammar: bool) -> "Predictor":
+        check_not_forked()
+        with tempfile.NamedTemporaryFile() as copy:
+            Path(copy.name).write_bytes(file)
+            return cls._from_contents(archive.read(copy.name)._replace(reader=reader), any_grammar)
+
+    @classmethod
+    def _from_contents(cls, saved: archive.Contents, any_grammar: bool) -> "Predictor":
         if not any_grammar:
             check_grammars(saved.grammars, saved.reader)
         options = {"inputs": saved.inputs, "classes": saved.classes, "any_grammar": any_grammar}
@@ -354,7 +375,7 @@ class Predictor:
     def _predict(self, sources: Iterable[Any], max_nodes: int) -> tuple[Any, list[Any]]:
         """Returns the structure of the outputs, and the flat outputs."""
         check_integer("max_nodes", max_nodes, 1)
-        if not (read := read_examples(sources, self._reader)):
+        if not (read := read_examples(sources, self._reader, self._terms)):
             return [], []
         runner, tables = self._runner(examples := ListedExamples(read, "sources"))
         self._unknown.check(examples, runner.layout, tables)
@@ -362,6 +383,15 @@ class Predictor:
         return runner.structure, predict(
             runner.outputs, runner.signature, examples, tables, max_nodes
         )
+
+    def _contents_to_save(self) -> archive.Contents:
+        check_not_forked()
+        if self._signature is None and self._model.built:
+            # A model that cannot serve says why when it is called. It can be saved all the same.
+            with contextlib.suppress(ValueError):
+                if layout := declared_layout(self._model, self._vocabulary):
+                    self._signature = Runner(self._model, layout, None).signature
+        return self._contents()
 
     def _contents(self) -> archive.Contents:
         return archive.Contents(
@@ -377,6 +407,7 @@ class Predictor:
 
     def _runner(self, examples: ListedExamples) -> tuple[Runner, InputTables]:
         """Also returns the ids of the inputs' strings."""
+        check_not_forked()
         self._check_keys(examples)
         layout, tables = examples.layout(self._ids, self._fields)
         if (layout := fitted(layout, self._model)) not in self._runners:

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from graft_trees import Spec
 from graft_trees.readers.grammar_records import check_reads_alike
+from graft_trees.terms import Terms
 from graft_trees.vocabularies import Tables, ids_of, is_one_for_each_tree, tables_of
 from tf_graft.predictor.sublayers import sublayers
 
@@ -52,6 +53,13 @@ def reading_of(model: Any, vocabulary: Any, reader: Any) -> Reading:
         if spec_of_tree := specs[index % len(specs)]:
             check_reads_alike(spec_of_tree.reader, each)
     return Reading(vocabulary, reader, specs)
+
+
+def terms_of(model: Any) -> Terms | None:
+    """An estimator's model takes its trees' terms too."""
+    from tf_graft.layers.sum_terms import SumTerms
+
+    return next((each.terms for each in sublayers(model) if isinstance(each, SumTerms)), None)
 
 
 def spec_names(specs: tuple[Spec | None, ...]) -> Any:

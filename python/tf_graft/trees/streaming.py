@@ -120,16 +120,20 @@ class _Part:
             # The number of batches then depends on which trees share a buffer. It must be the same
             # in every epoch, and the other workers must be able to work it out.
             random = np.random.default_rng(0)
-        dealt = [self._groups[index] for index in random.permutation(len(self._groups))]
-        return self._corpus.shards.mixed_blocks(columns, dealt)
+        return self._corpus.shards.mixed_blocks(columns, self._groups, random)
 
 
 def _groups_of_part(groups: list[Group], index: int, count: int) -> list[Group]:
-    """Row groups go to the parts in turn, and some are split so that all get equally many rows."""
+    """Row groups go to the parts in turn, and some are split so that all get equally many rows.
+
+    Remote groups that are downloaded together go to one part together.
+    """
+    units: dict[object, int] = {}
+    turns = [units.setdefault(each.extent or each, len(units)) % count for each in groups]
     total = sum(group.stop for group in groups)
     first, last = total * index // count, total * (index + 1) // count
     kept, done = {}, 0
-    for place in sorted(range(len(groups)), key=lambda place: place % count):
+    for place in sorted(range(len(groups)), key=turns.__getitem__):
         group = groups[place]
         start, stop = max(first - done, 0), min(last - done, group.stop)
         if start < stop:

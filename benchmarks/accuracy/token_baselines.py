@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 import scipy.sparse
+from sklearn.decomposition import TruncatedSVD
 from sklearn.feature_extraction.text import HashingVectorizer, TfidfVectorizer
 from sklearn.pipeline import Pipeline, make_pipeline, make_union
 from sklearn.preprocessing import Normalizer, normalize
@@ -42,6 +43,13 @@ def classifier(codes: list[str], classes: np.ndarray) -> Pipeline:
     )
     svm = LinearSVC(C=3, dual=True, tol=1e-2, random_state=0)
     return make_pipeline(make_union(*views), Normalizer(), svm).fit(codes, classes)
+
+
+def main_directions(codes: list[str]) -> np.ndarray:
+    """Latent semantic analysis, of tokens and of their runs without the variables' names."""
+    views = (TfidfVectorizer(min_df=2, **x) for x in (runs(1, str), runs(4, without_variables)))
+    analysis = TruncatedSVD(200, random_state=0)
+    return make_pipeline(make_union(*views), analysis).fit_transform(codes)[:, 1:]
 
 
 def paths(tree: Tree) -> Iterator[str]:

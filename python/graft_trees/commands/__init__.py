@@ -1,0 +1,1 @@
+"""The `tf-graft` command."""
