@@ -18,7 +18,7 @@ from pyspark.sql import SparkSession
 from graft_trees import OnnxPredictor, Reader, spark
 from tf_graft.estimators import Classifier
 
-ROWS, READER = 60_000, Reader("python", "full")
+ROWS, READER = 40_000, Reader("python", "full")
 
 
 def sources() -> list[str]:

@@ -38,10 +38,16 @@ def programs(path: Path) -> Data:
     return Data(texts, np.array([int(row["label"]) for row in rows]), trees)
 
 
+def bare(text: str) -> str:
+    """A tokenizer would refuse a method's indented text."""
+    return re.sub(r'''(?s)(?<=:)\s*\n\s*[rRuU]?("""|\'\'\').*?\1|(?<=\s)# [^\n]*''', "", text)
+
+
 def functions() -> Data:
     """Those functions of the standard library and the installed packages that begin with a verb.
 
-    The verb is the label, so the name is hidden, in the trees and in the texts.
+    The verb is the label, so the name is hidden, in the trees and in the texts. The texts also lose
+    their comments and docstrings, which the trees never have, and which often begin with the verb.
     """
     roots = (Path(sysconfig.get_path(each)) for each in ("stdlib", "purelib"))
     named = re.compile(f"def _*({'|'.join(VERBS)})_".encode())
@@ -58,7 +64,7 @@ def functions() -> Data:
         for each in [] if isinstance(found, Exception) else found:
             verb, *rest = each.name.lstrip("_").split("_")
             if verb in VERBS and rest and 20 <= len(each.tree) <= 2000:
-                text = re.sub(rf"\b{each.name}\b", "NAME", each.source)
+                text = re.sub(rf"\b{each.name}\b", "NAME", bare(each.source))
                 rows.append((text, verb, each.tree, str(path)))
     texts, verbs, trees, files = zip(*rows, strict=True)
     return Data(np.array(texts, object), np.array(verbs), list(trees), list(files))

@@ -49,15 +49,20 @@ def split(
     chance = random.Random(check_integer("seed", seed))
     if isinstance(examples, str | bytes):
         raise TypeError("examples must hold several examples, but it is a single text")
-    # Hashes let a corpus pass through in little memory. Two that collide only join their examples.
-    keys = [hash(_hashable(each, f"examples[{index}]")) for index, each in enumerate(examples)]
-    sets = _joined(keys, [] if groups is None else _group_keys(groups, examples, len(keys)))
+    sets = inseparable_sets(examples, groups)
     if len(sets) < len(fractions):
         raise ValueError(
-            f"{len(keys)} examples cannot be split into {len(fractions)} parts: with equal "
-            f"examples and groups kept together, they make only {len(sets)} separate sets"
+            f"{sum(map(len, sets))} examples cannot be split into {len(fractions)} parts: with "
+            f"equal examples and groups kept together, they make only {len(sets)} separate sets"
         )
     return tuple(np.sort(np.array(part, np.int64)) for part in _dealt(sets, fractions, chance))
+
+
+def inseparable_sets(examples: Iterable[Any], groups: Any) -> list[list[int]]:
+    """Returns the indices of the examples, with those together that twins and groups join."""
+    # Hashes let a corpus pass through in little memory. Two that collide only join their examples.
+    keys = [hash(_hashable(each, f"examples[{index}]")) for index, each in enumerate(examples)]
+    return _joined(keys, [] if groups is None else _group_keys(groups, examples, len(keys)))
 
 
 def _hashable(value: Any, name: str) -> Hashable:

@@ -18,8 +18,9 @@ from numpy.typing import NDArray
 from graft_trees.parents import ROOT
 from graft_trees.tree import Tree, with_attributes
 
-IDS, WEIGHTS = "term_ids", "term_weights"
-"""The attributes that `Terms.add_to` gives. Their first column is for the node's own label."""
+IDS, WEIGHTS, CONSTANTS = "term_ids", "term_weights", "constant_weights"
+"""The attributes that `Terms.add_to` gives. The first column is for the node's own label, and
+`CONSTANTS` is that column of the weights as if the tree had no names of variables."""
 
 _RUNS = 2, 3, 5
 _IDS_FOR_THE_UNKNOWN = 2**20
@@ -71,8 +72,15 @@ class Terms:
         hashes = _hashes(tree, self.attributes)
         distinct, places, uses = np.unique(hashes.ravel(), return_inverse=True, return_counts=True)
         ids, weights = self._weighed(distinct)
-        added: dict[str, Any] = {IDS: ids, WEIGHTS: weights / uses.astype(np.float32)}
-        return with_attributes(tree, {k: x[places].reshape(hashes.shape) for k, x in added.items()})
+        places = places.reshape(hashes.shape)
+        labels, is_kept = places[:, :1], ~_are_variables_names(tree)[:, None]
+        kept_uses = np.maximum(np.bincount(labels[is_kept], minlength=len(distinct)), 1)
+        added = {
+            IDS: ids[places],
+            WEIGHTS: (weights / uses).astype(np.float32)[places],
+            CONSTANTS: (weights / kept_uses).astype(np.float32)[labels] * is_kept,
+        }
+        return with_attributes(tree, added)
 
     def get_config(self) -> dict[str, Any]:
         table = np.array([self.hashes, self.counts], "<u4").tobytes()

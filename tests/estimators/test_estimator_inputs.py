@@ -8,8 +8,9 @@ from sklearn.utils import estimator_checks
 
 from graft_trees import Reader, read_corpus, write_corpus
 from support.programs import programs
-from tf_graft.estimators import Classifier, Embedder, Regressor, examples, supervised
+from tf_graft.estimators import Classifier, Embedder, Regressor, examples
 from tf_graft.estimators.classifier import _Classes
+from tf_graft.estimators.folds import folds_of
 from tf_graft.estimators.regressor import _Numbers
 from tf_graft.estimators.retrieval import map_at_r
 
@@ -105,6 +106,22 @@ def test_numbers_are_weighed_by_the_inverse_of_their_variance(rng):
     np.testing.assert_allclose(_Numbers(3.0).weigh(scores, targets)[0], [0.8, 0.2], atol=0.02)
 
 
+def test_each_fold_holds_out_one_of_each_class():
+    sources, kinds = programs(5)
+    classes = np.unique(kinds, return_inverse=True)[1]
+    folds = folds_of(Classifier("python")._examples(sources), classes, 3)
+    assert [classes[held_out].tolist() for _, held_out in folds] == [[1, 0, 2]] * 5
+    assert sorted(np.concatenate([held_out for _, held_out in folds])) == list(range(15))
+
+
+def test_misleading_held_out_examples_leave_the_trusted_model_its_say():
+    targets = np.arange(10) % 2
+    weights, _ = _Classes(np.array([5, 5]), 0).weigh(
+        -np.eye(2)[targets, None].repeat(2, 1), targets, 1
+    )
+    assert weights[0] == 0 < weights[1]
+
+
 def test_map_at_r():
     angles = np.radians([0, 10, 35, 22, 90, 180])
     # The first three find (hit, miss), (hit, miss) and (miss, hit). The last has no clone.
@@ -124,7 +141,7 @@ def test_a_large_corpus_is_sampled_and_what_is_held_out_stays_out(tmp_path, monk
     assert 500 < sum(map(len, found.trees)) <= 600
     assert found.indices[0] == 0
     _, known = np.unique(found.targets[found.indices], return_inverse=True)
-    for _, held_out in supervised._folds(found, known, _Classes(np.bincount(known), 0), 0):
+    for _, held_out in folds_of(found, known, 0):
         hidden = found.indices[held_out].tolist()
         gone = {*hidden, *((n + 60) % 120 for n in hidden), *(n ^ 1 for n in hidden)}
         assert 0 not in hidden

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import r2_score
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 
@@ -44,7 +45,7 @@ def test_from_sources_to_every_file(name, tmp_path, capfd):
         np.testing.assert_allclose(outputs.sum(1), 1, 1e-5)
         assert model.held_out_scores_["constant"] == pytest.approx(1 / 3)
     elif name == "numbers":
-        np.testing.assert_allclose(outputs, [*map(SIZES.get, NEW_KINDS)], rtol=0.5)
+        assert r2_score(np.log([*map(SIZES.get, NEW_KINDS)]), np.log(outputs)) > 0.95
     else:
         np.testing.assert_allclose(np.linalg.norm(outputs, axis=1), 1, 1e-5)
         assert map_at_r(outputs @ outputs.T, np.array(NEW_KINDS)) == 1
@@ -105,9 +106,10 @@ def test_numbers_on_the_nodes_count(rng):
 
 
 def test_an_embedder_holds_out_whole_classes():
-    sources = [f"{'-' * kind}x + y{n}" for kind in range(12) for n in range(3)]
+    operators = ["+", "-", "*", "/", "//", "%", "**", "<<", ">>", "|", "^", "&"]
+    sources = [f"f(x {each} {n}, y {each} z)" for each in operators for n in range(3)]
     classes = np.repeat(range(12), 3)
-    vectors = Embedder("python", verbose=0).fit_transform(sources, classes)
+    vectors = Embedder("python", verbose=0).fit_transform(iter(sources), classes)
     assert map_at_r(vectors @ vectors.T, classes) > 0.8
 
 

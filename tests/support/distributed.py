@@ -88,8 +88,33 @@ def _estimate(strategy):
     ]
 
 
+def other_losses(strategy):
+    """Trains a padded model with a mask, once on a mean and once on a sum."""
+    found = []
+    for reduction in "sum_over_batch_size", "sum":
+        keras.utils.set_random_seed(0)
+        with strategy.scope():
+            parts = keras.layers.Embedding(3, 2, mask_zero=True), keras.layers.Dense(1)
+            model = keras.Sequential([keras.Input((None,), dtype="int32"), *parts])
+            model.compile("sgd", keras.losses.MeanSquaredError(reduction))
+        ids = np.int32([[1, 2, 1], [2, 0, 0], [1, 1, 0], [1, 0, 0]])
+        rows = tf.data.Dataset.from_tensor_slices((ids, np.float32(ids[..., None])))
+
+        def part(shard, rows=rows):
+            return rows.shard(shard[1], shard[0]).batch(2 // shard[1])
+
+        found += tf_graft.fit(model, part, epochs=2, verbose=0).history["loss"]
+    try:
+        tf_graft.fit(model, lambda shard: part(shard).take(1 + shard[0]), verbose=0)
+    except ValueError as error:
+        found.append(str(error))
+    return found
+
+
 if __name__ == "__main__":
-    if "estimators" in sys.argv:
+    if "losses" in sys.argv:
+        print(json.dumps(other_losses(_strategy())))
+    elif "estimators" in sys.argv:
         print(json.dumps(_estimate(_strategy())))
     else:
         files = [

@@ -84,6 +84,13 @@ def test_two_devices(alone, tmp_path):
     assert_same(json.loads(run_python(*SCRIPT, cwd=tmp_path, **PATH)), alone)
 
 
+@pytest.mark.slow
+def test_masks_sums_and_unequal_parts_on_two_devices():
+    *losses, error = json.loads(run_python(*SCRIPT, "losses", **PATH))
+    np.testing.assert_allclose(losses, distributed.other_losses(tf.distribute.get_strategy()), 1e-5)
+    assert "only 1 of 2 have another" in error
+
+
 @contextlib.contextmanager
 def two_workers(folder, *second):
     """Each has a folder of its own, as on a machine of its own."""

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from graft_trees import Reader, Tree, batch, from_brackets
-from graft_trees.terms import IDS, WEIGHTS, Terms
+from graft_trees.terms import CONSTANTS, IDS, WEIGHTS, Terms
 from support.programs import programs
 from tf_graft.layers.sum_terms import SumTerms
 
@@ -35,6 +35,13 @@ def test_renamed_variables_keep_their_runs():
         for each in (tree, READER("y = f(y)"), READER("x = g(x)"))
     )
     assert one == renamed != other
+
+
+def test_constants_leave_out_the_variables():
+    tree = READER("x = f(x, 'x')")
+    added = Terms.of([tree]).add_to(tree).attributes
+    uses = np.flatnonzero(np.array(tree.labels) == "x")
+    np.testing.assert_allclose(added[CONSTANTS][uses, 0], added[WEIGHTS][uses, 0] * [0, 0, 3], 1e-6)
 
 
 @pytest.mark.parametrize("sketch", [False, True])

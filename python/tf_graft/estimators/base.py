@@ -3,10 +3,9 @@
 import json
 import os
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Any, TypeVar
 
-import keras
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
@@ -16,8 +15,8 @@ from graft_trees import Reader, Spec, Tree
 from graft_trees.checks import check_integer
 from graft_trees.files import local_file, replacing
 from graft_trees.readers.fullest import check_read_in_full, fullest_reader
-from graft_trees.terms import IDS, WEIGHTS, Terms
-from tf_graft.estimators.examples import Examples, in_chunks, read_examples, read_trees
+from graft_trees.terms import CONSTANTS, IDS, WEIGHTS, Terms
+from tf_graft.estimators.examples import Examples, all_trees, in_chunks, read_examples
 from tf_graft.predictor import Predictor
 from tf_graft.trees.inputs import FieldInput
 
@@ -172,16 +171,19 @@ class TreeEstimator(BaseEstimator):
         check_is_fitted(self)
         outputs, done = [np.empty((0, *self.predictor_.model.output.shape[1:]), np.float32)], 0
         for chunk in in_chunks(sources, _SOURCES_AT_A_TIME):
-            trees = read_trees(chunk, self.predictor_.reader, verbose=0)
-            for index, tree in enumerate(trees, done):
-                if isinstance(tree, Exception):
-                    raise ValueError(f"cannot read X[{index}]: {tree}") from tree
-            outputs.append(self.predictor_(trees))
+            outputs.append(self.predictor_(all_trees(chunk, self.predictor_.reader, 0, done)))
             done += len(chunk)
         return np.concatenate(outputs)
 
 
-def term_inputs(terms: Terms) -> dict[str, keras.KerasTensor]:
-    shape = None, None, terms.per_node
-    types = {IDS: "int32", WEIGHTS: "float32"}
-    return {name: FieldInput(name, shape, dtype).output for name, dtype in types.items()}
+def term_inputs(terms: Terms, names: Container[str] = (IDS, WEIGHTS)) -> dict[str, Any]:
+    forms = {
+        IDS: (terms.per_node, "int32"),
+        WEIGHTS: (terms.per_node, "float32"),
+        CONSTANTS: (1, "float32"),
+    }
+    return {
+        name: FieldInput(name, (None, None, width), dtype).output
+        for name, (width, dtype) in forms.items()
+        if name in names
+    }

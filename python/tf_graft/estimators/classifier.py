@@ -128,9 +128,6 @@ class _Classes:
         logs = keras.ops.mean(keras.ops.log_softmax(scores), 1)
         return -keras.ops.sum(keras.ops.reshape(due, (-1, self.outputs)) * logs, -1)
 
-    def can_be_held_out(self, targets: Array, training: Array) -> Array:
-        return np.isin(targets, training)
-
     def linear_models(self, terms: Any, targets: Array, unlabeled: Any) -> Linear:
         """With unlabelled examples, a second model also learns from the surer guesses."""
         latest = plain = self._svm(terms, targets)
@@ -143,7 +140,7 @@ class _Classes:
         tables, biases = np.r_[plain.tables, latest.tables], np.r_[plain.biases, latest.biases]
         return Linear(tables, biases, _surest(latest.scores(unlabeled)[:, 0], _BELIEVED[-1]))
 
-    def weigh(self, scores: Array, targets: Array) -> tuple[Array, Array]:
+    def weigh(self, scores: Array, targets: Array, trusted: int = 0) -> tuple[Array, Array]:
         """Minimises the log loss, and so calibrates. The classes' frequencies count as a model."""
         prior = np.log(self._shares)
         models = np.hstack([scores, np.broadcast_to(prior, (len(scores), 1, self.outputs))])
@@ -155,14 +152,19 @@ class _Classes:
         due = np.tile(doubt * self._shares, (len(targets), 1))
         due[np.arange(len(targets)), targets] += 1 - doubt
 
+        # A few examples cannot tell the models apart, so the tree models, which come before the
+        # trusted one and need more examples, pay more for their weight.
+        usual = np.eye(len(spreads))[trusted]
+        strengths = np.where(np.arange(len(spreads)) < trusted, 5, 0.1)
+
         def loss(weights: Array) -> tuple[float, Array]:
             logs = scipy.special.log_softmax(weights @ models, -1)
-            slopes = np.einsum("emo,eo->m", models, np.exp(logs) - due)
-            # The penalty divides the weight among models that few examples cannot tell apart.
-            return weights @ weights / 20 - np.sum(due * logs), weights / 10 + slopes
+            slopes, pulls = np.einsum("emo,eo->m", models, np.exp(logs) - due), strengths * weights
+            return pulls @ weights / 2 - np.sum(due * logs), pulls + slopes
 
-        start, bounds = np.zeros(len(spreads)), scipy.optimize.Bounds(0)
-        weights = scipy.optimize.minimize(loss, start, jac=True, bounds=bounds).x / spreads
+        # The trusted model keeps some weight, so that there is always a best class.
+        bounds = scipy.optimize.Bounds(usual / 20)
+        weights = scipy.optimize.minimize(loss, usual, jac=True, bounds=bounds).x / spreads
         return weights[:-1], weights[-1] * prior
 
     def score(self, outputs: Array, targets: Array) -> float:

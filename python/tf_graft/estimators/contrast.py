@@ -25,7 +25,6 @@ _PAIRS_IN_A_BATCH = 128
 # low temperature, the model splits a group of alike trees into many.
 _NEIGHBOURHOODS, _MOST_NEIGHBOURS, _TEMPERATURE = (1 / 160, 1 / 80), 100, 0.5
 _GROUP, _SIZE, _DIRECTIONS = 200, 512, 200
-_WHITENING_SAMPLE = 2**13
 
 
 def unit_vectors(x: Any) -> Any:
@@ -73,16 +72,14 @@ def from_classes(
     views = networks.views(spec, inputs, _units(trees, 1800), seeds, width=128)
     encoder = keras.Model(inputs, ops.hstack(views))
     stages = training, np.arange(len(trees))
-    draws = _draws(estimator, trees, len(stages), len(trees) // 2)
+    draws = _draws(estimator, trees, len(stages), len(trees) // 2, more=1)
     drawn = [np.hstack([_pairs(x, classes, chance) for _ in range(draws)]) for x in stages]
     with _Pairs(estimator, spec, encoder, _class_loss, [each.shape[1] for each in drawn]) as pairs:
         for stage, (firsts, seconds) in zip(stages, drawn, strict=True):
             pairs.learn(trees, firsts, seconds, classes[firsts], next(seeds))
-            sample = chance.permutation(stage)[:_WHITENING_SAMPLE]
-            whitened = _whitened(encoder, spec, [trees[i] for i in sample], classes[sample])
             if stage is training:
-                halfway(whitened)
-    return whitened
+                halfway(encoder)
+    return encoder
 
 
 class _Pairs(networks.Training):
@@ -123,9 +120,11 @@ def _units(trees: list[Tree], most: int) -> int:
     return min(_GROUP * math.ceil(math.sqrt(len(trees)) / 20), most)
 
 
-def _draws(estimator: TreeEstimator, trees: list[Tree], stages: int, pairs: int) -> int:
-    """How often each tree gets a new partner in one stage."""
-    epochs = estimator.epochs or networks.epochs_for(sum(map(len, trees)), most=24)
+def _draws(
+    estimator: TreeEstimator, trees: list[Tree], stages: int, pairs: int, more: int = 0
+) -> int:
+    """How often each tree gets a new partner in one stage, with `more` than the usual epochs."""
+    epochs = estimator.epochs or networks.epochs_for(sum(map(len, trees)), most=24) + more
     fewest = 1 if estimator.epochs else 16 * networks.FEWEST_STEPS // (stages * pairs)
     return max(round(epochs / stages), fewest, 1)
 
@@ -154,13 +153,16 @@ def _class_loss(keys: Any, vectors: Any) -> Any:
     return ops.mean(ops.reshape(losses, (-1, 2)), 1)
 
 
-def _whitened(encoder: keras.Model, spec: Spec, trees: list[Tree], classes: Array) -> keras.Model:
+def whitened(outputs: Any, vectors: Array, classes: Array) -> Any:
     """Keeps the main directions, and shrinks those in which one class's examples differ.
 
-    Those say how an example is written, and not what it is.
+    Those say how an example is written, and not what it is. `vectors` are a sample of `outputs`.
     """
-    vectors = normalize(networks.outputs_of(encoder, spec, trees))
-    basis = randomized_svd(vectors, _SIZE, n_iter=2, random_state=0)[2].T
+    vectors = normalize(vectors)
+    if (size := vectors.shape[1]) > _SIZE:
+        basis = randomized_svd(vectors, _SIZE, n_iter=2, random_state=0)[2].T
+    else:
+        basis = np.eye(size)
     styles = vectors @ basis
     for each in np.unique(classes):
         styles[classes == each] -= styles[classes == each].mean(0)
@@ -168,6 +170,6 @@ def _whitened(encoder: keras.Model, spec: Spec, trees: list[Tree], classes: Arra
     scatter += np.eye(len(scatter)) * (2 * scatter.diagonal().mean() + 1e-6)
     matrix = scipy.linalg.solve_triangular(np.linalg.cholesky(scatter), basis.T, lower=True).T
     layer = keras.layers.Dense(len(scatter), use_bias=False, kernel_initializer="zeros")
-    model = keras.Model(encoder.input, layer(encoder.output))
+    projected = layer(outputs)
     layer.kernel.assign(matrix)
-    return model
+    return projected

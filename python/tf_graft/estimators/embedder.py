@@ -11,9 +11,11 @@ from numpy.typing import NDArray
 from sklearn.base import TransformerMixin
 
 from graft_trees import Spec, Tree, split
-from graft_trees.terms import Terms
+from graft_trees.corpus.corpus import Corpus
+from graft_trees.terms import CONSTANTS, IDS, WEIGHTS, Terms
 from tf_graft.estimators import contrast
 from tf_graft.estimators.base import TreeEstimator, term_inputs
+from tf_graft.estimators.examples import all_trees, listed
 from tf_graft.estimators.linear import tf_idf
 from tf_graft.estimators.retrieval import map_at_r
 from tf_graft.estimators.targets import check_classes
@@ -22,11 +24,12 @@ from tf_graft.predictor import Predictor
 
 Array = NDArray[Any]
 
-_SKETCHES = {"labels": (slice(1), 512), "runs": (slice(1, None), 1024)}
 # Without classes nothing says what should be alike. A quarter lets the tree model's groups show,
 # while TF-IDF still decides which of a group is a copy.
 _WITHOUT_CLASSES = {"trees": 0.25, "labels": 0.05, "runs": 0.7}
 _WITH_CLASSES = {"trees": 4 / 6, "labels": 1 / 6, "runs": 1 / 6}
+_COST_OF_A_CHANGE = 0.06
+_WHITENING_SAMPLE = 2**13
 _MOST_WITHOUT_CLASSES, _MOST_HELD_OUT = 2**15, 2000
 _CLASSES_TO_HOLD_SOME_OUT = 10
 _UNITS_EXPLAINED = 8
@@ -86,6 +89,20 @@ class Embedder(TransformerMixin, TreeEstimator):
         paired = np.flatnonzero(counts[classes] > 1)
         return self._fit_classes(examples.at(paired), classes[paired])
 
+    def fit_transform(self, X: Any, y: Any = None) -> NDArray[np.float32]:
+        """Learns from the sources, reading each only once, and returns their vectors.
+
+        Args:
+            X: Texts, bytes, trees or functions; or a corpus.
+            y: Each one's class, if any; or the name of a corpus's column.
+
+        Raises:
+            ValueError: With its index, if a source cannot be read.
+        """
+        if not isinstance(X, Corpus):
+            X = all_trees(listed(X), self._reader(), self.verbose)
+        return self.fit(X, y).transform(X)
+
     def transform(self, X: Any) -> NDArray[np.float32]:
         """Returns a unit vector for each source.
 
@@ -116,7 +133,7 @@ class Embedder(TransformerMixin, TreeEstimator):
         spec = self._spec(trees, min(1 + len(trees) // 20, 2 + len(trees) // 1000))
         terms = Terms.of(trees)
         encoder = contrast.from_neighbours(self, spec, trees, tf_idf(terms, trees))
-        return self._finish(spec, *_parts(encoder, terms), _WITHOUT_CLASSES)
+        return self._finish(spec, *_parts(encoder, terms, WEIGHTS), _WITHOUT_CLASSES)
 
     def _fit_classes(self, trees: list[Tree], classes: Array) -> "Embedder":
         kinds = len(np.unique(classes))
@@ -131,13 +148,21 @@ class Embedder(TransformerMixin, TreeEstimator):
         sample = np.random.default_rng(self.seed).permutation(held_out)[:_MOST_HELD_OUT]
         weights: dict[str, float] = {}
 
+        def parts_from(encoder: keras.Model, places: Array) -> tuple[Any, dict[str, Any]]:
+            inputs, parts = _parts(encoder, terms, CONSTANTS)
+            some = np.random.default_rng(self.seed).permutation(places)[:_WHITENING_SAMPLE]
+            vectors = Predictor(keras.Model(inputs, parts), spec)([trees[i] for i in some])
+            for name in "trees", "labels":
+                shrunk = contrast.whitened(parts[name], vectors[name], classes[some])
+                parts[name] = contrast.unit_vectors(shrunk)
+            return inputs, parts
+
         def weigh(encoder: keras.Model) -> None:
-            inputs, parts = _parts(encoder, terms)
-            vectors = Predictor(keras.Model(inputs, parts), spec)([trees[i] for i in sample])
-            weights.update(_best_weights(vectors, classes[sample]))
+            predictor = Predictor(keras.Model(*parts_from(encoder, training)), spec)
+            weights.update(_best_weights(predictor([trees[i] for i in sample]), classes[sample]))
 
         encoder = contrast.from_classes(self, spec, trees, classes, training, weigh)
-        return self._finish(spec, *_parts(encoder, terms), weights)
+        return self._finish(spec, *parts_from(encoder, np.arange(len(trees))), weights)
 
     def _finish(
         self, spec: Spec, inputs: Any, parts: dict[str, Any], weights: dict[str, float]
@@ -148,19 +173,28 @@ class Embedder(TransformerMixin, TreeEstimator):
         return self
 
 
-def _parts(encoder: keras.Model, terms: Terms) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Returns the inputs, and three unit vectors for each tree."""
-    added, parts = term_inputs(terms), {"trees": encoder.output}
-    for name, (kinds, size) in _SKETCHES.items():
-        parts[name] = SumTerms(terms, size, sketch=True)([x[:, :, kinds] for x in added.values()])
+def _parts(encoder: keras.Model, terms: Terms, of_labels: str) -> tuple[Any, dict[str, Any]]:
+    """Returns the inputs, and three unit vectors for each tree. `of_labels` names their weights."""
+    added = term_inputs(terms, {IDS, WEIGHTS, of_labels})
+    labels = [added[name][:, :, :1] for name in (IDS, of_labels)]
+    runs = [added[name][:, :, 1:] for name in (IDS, WEIGHTS)]
+    parts = {
+        "trees": encoder.output,
+        "labels": SumTerms(terms, 512, sketch=True)(labels),
+        "runs": SumTerms(terms, 1024, sketch=True)(runs),
+    }
     return encoder.input | added, {name: contrast.unit_vectors(x) for name, x in parts.items()}
 
 
 def _best_weights(vectors: dict[str, Array], classes: Array) -> dict[str, float]:
-    """Of equally good weights, this takes those that are nearest to the usual ones."""
+    """Other weights than the usual ones must win clearly, since the tree model is half trained."""
     cosines = np.stack([vectors[name] @ vectors[name].T for name in _WITH_CLASSES], -1)
     usual = np.array(list(_WITH_CLASSES.values()))
-    sixths = [each for each in itertools.product(range(7), repeat=3) if sum(each) == 6]
-    choices = sorted(np.array(sixths) / 6, key=lambda each: np.abs(each - usual).sum())
-    best = max(choices, key=lambda each: map_at_r(cosines @ np.float32(each), classes))
+    sixths = np.array([x for x in itertools.product(range(7), repeat=3) if sum(x) == 6]) / 6
+
+    def merit(weights: Array) -> float:
+        distance = np.abs(weights - usual).sum()
+        return map_at_r(cosines @ np.float32(weights), classes) - _COST_OF_A_CHANGE * distance
+
+    best = max(sixths, key=merit)
     return dict(zip(_WITH_CLASSES, best.tolist(), strict=True))

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from tqdm import tqdm
 
-from graft_trees import Function, Reader, Tree, split
+from graft_trees import Function, Reader, Tree
 from graft_trees.corpus.corpus import Corpus
 from graft_trees.readers.fullest import is_empty
 
@@ -45,10 +45,6 @@ class Examples:
     def at(self, places: Iterable[int]) -> list[Tree]:
         return [self.trees[place] for place in places]
 
-    def parts(self, shares: list[float], seed: int) -> tuple[NDArray[np.int64], ...]:
-        groups = None if self.groups is None else self.groups[self.indices]
-        return split(self.trees, shares, groups=groups, seed=seed)
-
     def all_but(self, held_out: NDArray[np.int64]) -> Iterator[Row]:
         """Yields the whole corpus, less the held-out trees, their twins and their groups."""
         assert self.corpus is not None
@@ -78,8 +74,7 @@ def read_examples(
     targets = None if targets is None else check_targets(targets)
     corpus, failures = None, {}
     if isinstance(sources, Corpus):
-        firsts = np.unique(targets, return_index=True)[1] if keep_each_target else ()
-        rows, is_whole = _sample(sources, set(firsts), seed)
+        rows, is_whole = _sample(sources, targets if keep_each_target else None, seed)
         corpus = None if is_whole else sources
     else:
         rows = []
@@ -127,6 +122,15 @@ def read_trees(sources: list[Any], reader: Reader | None, verbose: int) -> list[
     return found
 
 
+def all_trees(sources: list[Any], reader: Reader | None, verbose: int, first: int = 0) -> list[Any]:
+    """Raises for a source that cannot be read. `first` is the index of the first among all."""
+    trees = read_trees(sources, reader, verbose)
+    for index, tree in enumerate(trees, first):
+        if isinstance(tree, Exception):
+            raise ValueError(f"cannot read X[{index}]: {tree}") from tree
+    return trees
+
+
 def _column(sources: Any, values: Any, name: str) -> Any:
     if values is None:
         return None
@@ -149,13 +153,16 @@ def _rows(corpus: Corpus) -> Iterator[Row]:
     return (row for row in enumerate(corpus) if len(row[1]))  # type: ignore[misc]
 
 
-def _sample(corpus: Corpus, required: set[int], seed: int) -> tuple[list[Row], bool]:
-    """Returns random rows that fit into memory, and whether those are all."""
+def _sample(corpus: Corpus, classes: Any, seed: int) -> tuple[list[Row], bool]:
+    """Returns random rows that fit into memory, with one of each class; and whether that is all."""
     chance = np.random.default_rng(seed)
     kept: list[tuple[float, int, Tree]] = []
-    nodes, lowest = 0, -1.0
+    nodes, lowest, seen = 0, -1.0, set()
     for (index, tree), priority in zip(_rows(corpus), iter(chance.random, None), strict=False):
-        if (priority := priority + (index in required)) > lowest:
+        if classes is not None and classes[index] not in seen:
+            seen.add(classes[index])
+            priority += 1
+        if priority > lowest:
             heapq.heappush(kept, (priority, index, tree))
             nodes += len(tree)
         while nodes > SAMPLE_NODES and len(kept) > 1:

@@ -118,15 +118,12 @@ class _Numbers:
     def loss(self, targets: Any, scores: Any) -> Any:
         return keras.losses.huber(keras.ops.reshape(targets, (-1, 1)), scores[..., 0], self._delta)
 
-    def can_be_held_out(self, targets: Array, training: Array) -> Array:
-        return np.ones(len(targets), bool)
-
     def linear_models(self, terms: Any, targets: Array, unlabeled: Any) -> Linear:
         fitted = [Ridge(each, solver="lsqr").fit(terms, targets) for each in _PENALTIES]
         tables = np.array([each.coef_[:, None] for each in fitted])
         return Linear(tables, np.array([[each.intercept_] for each in fitted]))
 
-    def weigh(self, scores: Array, targets: Array) -> tuple[Array, Array]:
+    def weigh(self, scores: Array, targets: Array, trusted: int = 0) -> tuple[Array, Array]:
         """Minimises the loss by reweighted least squares, with weights that add up to 1.
 
         Free weights would shrink a fold's model towards the mean for its noise, of which the last

@@ -17,12 +17,12 @@ from graft_trees.terms import Terms
 from tf_graft.estimators import networks
 from tf_graft.estimators.base import TreeEstimator, term_inputs
 from tf_graft.estimators.examples import Examples
+from tf_graft.estimators.folds import folds_of
 from tf_graft.estimators.linear import Linear, tf_idf
 from tf_graft.layers.sum_terms import SumTerms
 
 Array = NDArray[Any]
 
-_FOLDS, _ENOUGH_HELD_OUT, _MOST_HELD_OUT = 5, 600, 2000
 _LINEAR_WEIGHTS = 2**23
 
 
@@ -40,14 +40,11 @@ class Task(Protocol):
     def loss(self, targets: Any, scores: Any) -> Any:
         """That of the tree models, for each example."""
 
-    def can_be_held_out(self, targets: Array, training: Array) -> Array:
-        """Marks the targets that a model could get right, having seen only `training`."""
-
     def linear_models(self, terms: Any, targets: Array, unlabeled: Any) -> Linear:
         """Fits linear models to rows of TF-IDF."""
 
-    def weigh(self, scores: Array, targets: Array) -> tuple[Array, Array]:
-        """Returns the best weight for each model, and a bias."""
+    def weigh(self, scores: Array, targets: Array, trusted: int = 0) -> tuple[Array, Array]:
+        """Returns the best weight for each model, and a bias. In doubt, one model is `trusted`."""
 
     def score(self, outputs: Array, targets: Array) -> float:
         """How good `[examples, outputs]` are."""
@@ -68,13 +65,13 @@ def learn(
 ) -> Learned:
     """`targets` has one for each source, and so can be more than the trees that are in memory."""
     known, everything = targets[examples.indices], examples.trees + unlabeled
-    folds = _folds(examples, known, task, estimator.seed)
+    folds = folds_of(examples, known if task.outputs > 1 else None, estimator.seed)
     spec = estimator._spec(everything, min(1 + len(everything) // 20, 2 + len(everything) // 10000))
     terms = Terms.of(everything, min(max(_LINEAR_WEIGHTS // task.outputs, 2**12), 2**18))
     rows = tf_idf(terms, everything)
     inputs, scores = spec.inputs(), []
     # A last fit on all examples is worth its time only if a fold lacks many of them.
-    refits = (3 if spec.means else 1) * (sum(len(x) for _, x in folds) > len(known) / 10)
+    refits = (3 if spec.means else 1) * (sum(len(x) for _, x in folds) > len(targets) / 10)
     runs = folds + [(np.arange(len(known)), np.arange(0))] * refits
     models = []
     with ThreadPoolExecutor(1) as beside:
@@ -100,7 +97,7 @@ def learn(
     held_out = np.concatenate([part for _, part in folds])
 
     found, answers, views = np.concatenate(scores), known[held_out], members[0].shape[1]
-    weights, bias = task.weigh(found, answers)
+    weights, bias = task.weigh(found, answers, trusted=views)
     inputs = inputs | (added := term_inputs(terms))
     layer = SumTerms(terms, task.outputs)
     outputs = layer(list(added.values()))
@@ -110,7 +107,7 @@ def learn(
     outputs += np.float32(bias + weights[views:] @ final.biases)
 
     def score(models: slice) -> float:
-        own, own_bias = task.weigh(found[:, models], answers)
+        own, own_bias = task.weigh(found[:, models], answers, views if models == slice(None) else 0)
         return task.score(np.tensordot(found[:, models], own, (1, 0)) + own_bias, answers)
 
     shares = weights * found.std((0, 2))
@@ -123,28 +120,6 @@ def learn(
         {"trees": of_trees, "linear": float(shares[views:].sum() / (shares.sum() or 1))},
         {name: score(models) for name, models in (parts | {"constant": slice(0)}).items()},
     )
-
-
-def _folds(examples: Examples, targets: Array, task: Task, seed: int) -> list[tuple[Array, Array]]:
-    """Returns the training and held-out places of as many folds as give a sound comparison."""
-    count = len(targets)
-    for parts in range(max(_FOLDS, count // _MOST_HELD_OUT), 1, -1):
-        with contextlib.suppress(ValueError):  # Twins and groups may leave fewer separate sets.
-            candidates = examples.parts([1 / parts] * parts, seed)
-            break
-    else:
-        candidates = examples.parts([0.5, 0.5], seed)
-    folds: list[tuple[Array, Array]] = []
-    for part in candidates:
-        part = part[task.can_be_held_out(targets[part], np.delete(targets, part))]
-        if len(part) and sum(len(each) for _, each in folds) < _ENOUGH_HELD_OUT:
-            folds.append((np.delete(np.arange(count), part), part))
-    if not folds:
-        raise ValueError(
-            "No example can be held out, since each class has only one, or only equal ones, or "
-            "lies within one group. Give some class a second example."
-        )
-    return folds
 
 
 def _scores(
