@@ -72,6 +72,8 @@ gpu-glue-check: $(VENV)/.ready
 	  build/native/glue/runner
 	$(BIN)/python tests/native/check.py build/native/glue/runner --cases 20
 	$(BIN)/python tests/native/count_steps.py build/native/glue/runner
+	@$(NATIVE) build/native/loops/runner
+	$(BIN)/python tests/native/count_loops.py build/native/loops/runner
 
 # These two use $(PYTHON), not .venv. It needs JAX, and for the first PyTorch too.
 gpu-check:

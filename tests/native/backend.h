@@ -56,6 +56,7 @@ struct Request final : TextAttributes {
 
 struct Cost {
   int waits = 0, launches = 0;
+  int64_t multiplications = 0, longest_loop = 0;
 };
 
 struct Answer {

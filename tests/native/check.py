@@ -45,7 +45,8 @@ def check_all(runner, backend, cases, launcher=(), connect=Runner, variant=""):
 
 
 def check_gpu_variants(runner, backend, cases, launcher=()):
-    check_all(runner, backend, cases, launcher, DamagingRunner, ", after damaged forests")
+    damaging = functools.partial(DamagingRunner, OLD_CARD="1")
+    check_all(runner, backend, cases, launcher, damaging, ", after damaged forests")
     with allowing_tensor_float_32():
         rounding = functools.partial(Runner, TF32="1")
         check_all(runner, backend, cases, launcher, rounding, ", with TensorFloat-32")

@@ -16,14 +16,11 @@ class Cublas {
     library_ = dlopen(path ? path : "libcublas.so", RTLD_NOW);
     if (!library_) throw std::runtime_error(dlerror());
     Call("cublasCreate_v2", &handle_);
-    constexpr int kTensorFloat32 = 3;
-    if (std::getenv("TF32")) Call("cublasSetMathMode", handle_, kTensorFloat32);
   }
 
   void Run(void* stream, const cuda::Gemm& gemm) const {
     Call("cublasSetStream_v2", handle_, stream);
-    gemm.c.dtype == DType::kFloat64 ? MultiplyAs<double>("cublasDgemm_v2", gemm)
-                                    : MultiplyAs<float>("cublasSgemm_v2", gemm);
+    gemm.c.dtype == DType::kFloat64 ? MultiplyAs<double>(gemm) : MultiplyAs<float>(gemm);
   }
 
  private:
@@ -33,13 +30,30 @@ class Cublas {
     if (!function || function(arguments...) != 0) throw std::runtime_error(Concat(name, " failed"));
   }
 
+  // The values of cudaDataType_t.
+  static int TypeOf(const Matrix& matrix) {
+    if (matrix.dtype == DType::kFloat16) return 2;
+    if (matrix.dtype == DType::kBfloat16) return 14;
+    return matrix.dtype == DType::kFloat64 ? 1 : 0;
+  }
+
+  // The values of cublasComputeType_t.
+  static int ArithmeticOf(const Matrix& factor) {
+    if (factor.dtype == DType::kFloat64) return 70;
+    return factor.dtype == DType::kFloat32 && std::getenv("TF32") ? 77 : 68;
+  }
+
   // BLAS is column-major, so it is asked for the transposed product.
   template <class T>
-  void MultiplyAs(const char* name, const cuda::Gemm& gemm) const {
+  void MultiplyAs(const cuda::Gemm& gemm) const {
+    constexpr int kDefaultAlgorithm = -1;
     const T alpha = 1, beta = gemm.accumulate;
-    Call(name, handle_, 0, int(gemm.transpose_a), int(gemm.c.columns), int(gemm.c.rows),
-         int(gemm.b.rows), &alpha, gemm.b.data, int(gemm.b.columns), gemm.a.data,
-         int(gemm.a.columns), &beta, gemm.c.data, int(gemm.c.columns));
+    const Matrix &a = gemm.a, &b = gemm.b, &c = gemm.c;
+    Call("cublasGemmStridedBatchedEx", handle_, int(gemm.transpose_b), int(gemm.transpose_a),
+         int(c.columns), int(c.rows), int(gemm.depth()), &alpha, b.data, TypeOf(b), int(b.columns),
+         b.rows * b.columns, a.data, TypeOf(a), int(a.columns), a.rows * a.columns, &beta, c.data,
+         TypeOf(c), int(c.columns), c.rows * c.columns, int(gemm.batch), ArithmeticOf(a),
+         kDefaultAlgorithm);
   }
 
   void *library_, *handle_;

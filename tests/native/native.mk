@@ -3,7 +3,8 @@
 #   build/native/thread/runner    ThreadSanitizer; CUDA emulated
 #   build/native/gpu/runner       optimised, for a real GPU
 #   build/native/plain/runner     no sanitizer; CUDA emulated
-# Beside each of the last two, handlers.so holds the FFI handlers for the JAX that $(PYTHON) imports.
+#   build/native/loops/runner     counts the kernels' loops; takes the rest from the first build
+# Beside "gpu" and "plain", handlers.so holds the FFI handlers for the JAX that $(PYTHON) imports.
 PYTHON ?= python3
 WARNINGS ?= -Wall -Wextra
 VARIANT := $(word 3,$(subst /, ,$(MAKECMDGOALS)))
@@ -13,6 +14,7 @@ FLAGS_address := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
 FLAGS_thread := -O1 -g1 -fsanitize=thread
 FLAGS_gpu := -O3 -fPIC
 FLAGS_plain := -O1 -fPIC
+FLAGS_loops := -O2 -fsanitize-coverage=trace-pc
 FLAGS := -std=c++17 -I. -pthread -DGRAFT_CUDA -Wno-psabi -ffp-contract=fast $(WARNINGS) $(FLAGS_$(VARIANT))
 MORE_LEVELS := wide
 include tf_ops/core/core.mk
@@ -28,6 +30,12 @@ else
   COMPILE_CUDA = $(CXX) $(FLAGS) -Itests/native/emulated -x c++
 endif
 OBJECTS := $(CORE_OBJECTS:%=$(OUT)/%) $(SOURCES:%=$(OUT)/%.o)
+ifeq ($(VARIANT),loops)
+  # The counting objects come first, so that the linker takes their copies of inline functions.
+  OBJECTS := $(filter %.cu.o,$(OBJECTS)) $(OUT)/tests/native/loops/loops.cu.o \
+    $(subst /loops/,/address/,$(filter-out %.cu.o %/core_backends.cc.o,$(OBJECTS)))
+  CUDA_LIBS := -fsanitize=address,undefined
+endif
 HANDLERS := $(patsubst %,$(OUT)/%.o,$(wildcard tf_ops/xla/handler_*.cc tests/native/jax_host/*.cc))
 
 .DELETE_ON_ERROR:

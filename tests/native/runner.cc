@@ -2,7 +2,7 @@
 // and "operators" list those instead.
 //
 // Request:  name repeats, count (key value)..., count (output dtype)..., count (input tensor)...
-// Reply:    "ok" seconds waits launches on_host... newline tensor...
+// Reply:    "ok" seconds waits launches multiplications longest_loop on_host... newline tensor...
 //           or "error" and a line of text
 // Tensor:   dtype rank size... newline bytes
 #include <iostream>
@@ -43,7 +43,9 @@ void ReadRequest(Request& request) {
 }
 
 void WriteAnswer(const Answer& answer) {
-  std::cout << "ok " << answer.seconds << ' ' << answer.cost.waits << ' ' << answer.cost.launches;
+  const Cost& cost = answer.cost;
+  std::cout << "ok " << answer.seconds << ' ' << cost.waits << ' ' << cost.launches << ' '
+            << cost.multiplications << ' ' << cost.longest_loop;
   for (const std::string& name : answer.on_host) std::cout << ' ' << name;
   std::cout << '\n';
   for (const Tensor& output : answer.outputs) {

@@ -6,6 +6,7 @@ import numpy as np
 from support import layer_samples, samples
 from support.activations import ACTIVATIONS, SLOPES
 from support.forests import random_parents
+from support.large_batches import large_batches
 from support.layer_samples import BOTH, OPTIONS, REAL, X
 from support.lazy import layers, tf_graft
 from support.native_checks import FLOATS, Batch, expect, normal, pick, row_width
@@ -192,13 +193,21 @@ def check_every_activation_in_every_type(run, rng):
         compare_fused(run, rng, Batch(rng, (2, 20)), dtype, activation, *rng.permutation([7, 131]))
 
 
+def check_large_batches(run, rng):
+    """Narrow enough for a GPU to sort the patches into tiles."""
+    for batch in large_batches(rng, 500):
+        for max_depth in 2, pick(rng, [3, 4, 12]):
+            batch.set_window(max_depth, pick(rng, ["paddle", "tbcnn"]))
+            compare_fused(run, rng, batch, pick(rng, FLOATS), "relu", *rng.permutation([3, 8]))
+
+
 def check_golden(run, case):
     inputs = [case[name] for name in ("nodes", "filter", "out_grad")] + [{"tree": case["edges"]}]
     settings = {"tree_format": "edges", "weighting": "paddle", "max_depth": case["max_depth"]}
     expect(run_all(run, *inputs, settings), [case["out"], case["nodes_grad"], case["filter_grad"]])
 
 
-def check_many_chunks(run, rng):
+def check_many_rows(run, rng):
     count, features = 9000, 256
     tree = random_parents(rng, count)
     nodes, filters = rng.normal(size=(count, features)), rng.normal(size=(features, 3, 1))
@@ -266,6 +275,6 @@ SPEC = Spec(
         ),
     },
     random_checks=[check_random, check_random_fused],
-    large_checks=[check_many_chunks, check_every_activation_in_every_type],
+    large_checks=[check_many_rows, check_large_batches, check_every_activation_in_every_type],
     golden_checks={"tree_conv_*": check_golden},
 )

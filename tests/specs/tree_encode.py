@@ -2,6 +2,7 @@ import numpy as np
 
 from specs import tree_conv, tree_pool
 from support import layer_samples, samples
+from support.large_batches import large_batches
 from support.lazy import layers, tf_graft
 from support.native_checks import FLOATS, Batch, expect, normal, pick, row_width
 from support.packed_forest import as_forest
@@ -122,6 +123,12 @@ def check_every_type(run, rng):
             compare(run, rng, Batch(rng, (2, 20)), dtype, *widths)
 
 
+def check_large_batches(run, rng):
+    for batch in large_batches(rng, 500):
+        batch.set_window(pick(rng, [2, 3, 4]), pick(rng, ["paddle", "tbcnn"]))
+        compare(run, rng, batch, pick(rng, FLOATS), 3, pick(rng, [5, 8]))
+
+
 def check_wrong_slots(run, rng):
     """Out of range, ahead of its turn, or another label's."""
     batch = Batch(rng, (4, 9))
@@ -175,5 +182,5 @@ SPEC = Spec(
     head=head,
     packed_head=head,
     random_checks=[check_random],
-    large_checks=[check_every_type, check_wrong_slots],
+    large_checks=[check_every_type, check_large_batches, check_wrong_slots],
 )

@@ -18,8 +18,8 @@ def mangled(words, rng):
 
 
 class DamagingRunner(Runner):
-    def __init__(self, command):
-        super().__init__(command)
+    def __init__(self, command, **environment):
+        super().__init__(command, **environment)
         self.rng = np.random.default_rng(0)
         self.noticed = collections.defaultdict(bool)
 

@@ -26,6 +26,10 @@ class GivenBatch:
             Form(packed, self.real, packed=True),
         ]
 
+    def set_window(self, max_depth, weighting):
+        self.window = max_depth, weighting
+        self.settings |= {"max_depth": max_depth, "weighting": weighting}
+
 
 def large_batches(rng, nodes):
     """Yields batches of about so many nodes: one tree of each shape, then several trees."""

@@ -51,6 +51,7 @@ class Runner:
         self.plans_only = "PLAN_ONLY" in environment
         # Of the last call.
         self.seconds = self.waits = self.launches = self.on_host = None
+        self.multiplications = self.longest_loop = None
         self.called = set()
 
     def __enter__(self):
@@ -81,8 +82,9 @@ class Runner:
         status, _, rest = self.process.stdout.readline().decode().partition(" ")
         if status != "ok":
             raise RejectedError(rest) if status == "error" else RuntimeError(f"{name} crashed")
-        seconds, waits, launches, *self.on_host = rest.split()
-        self.seconds, self.waits, self.launches = float(seconds), int(waits), int(launches)
+        seconds, *words = rest.split()
+        self.seconds, self.on_host = float(seconds), words[4:]
+        self.waits, self.launches, self.multiplications, self.longest_loop = map(int, words[:4])
         return [self._read(np.dtype(dtype)) for dtype in outputs.values()]
 
     def or_refusal(self, *arguments, **attributes):

@@ -23,7 +23,7 @@ class Step:
 
     def __init__(self, run, labels, parents, width, normalised=False, shared=False, repeats=0):
         self.run, self.repeats, self.normalised = run, repeats, normalised
-        self.seconds = self.waits = self.launches = 0
+        self.seconds = self.waits = self.launches = self.multiplications = 0
         self.on_device = []
         self.labels, self.trees = self._prepare(labels, parents, shared)
         rng = np.random.default_rng(0)
@@ -89,6 +89,7 @@ class Step:
         self.seconds += run.seconds
         self.waits += run.waits
         self.launches += run.launches
+        self.multiplications += run.multiplications
         for key in inputs.keys() & run.on_host:
             for each in inputs[key] if isinstance(inputs[key], list) else [inputs[key]]:
                 self._read_on_host(each)

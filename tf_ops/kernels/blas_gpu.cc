@@ -13,16 +13,27 @@ namespace graft {
 namespace {
 
 namespace se = stream_executor;
+using se::blas::BlasSupport;
+using se::blas::ComputationType;
+using se::blas::DataType;
 using se::blas::Transpose;
+
+DataType TypeOf(const Matrix& matrix) {
+  if (matrix.dtype == DType::kFloat16) return DataType::kHalf;
+  if (matrix.dtype == DType::kBfloat16) return DataType::kBF16;
+  return matrix.dtype == DType::kFloat64 ? DataType::kDouble : DataType::kFloat;
+}
+
+Transpose TransposeIf(bool flag) { return flag ? Transpose::kTranspose : Transpose::kNoTranspose; }
 
 // Two of the argument types have other names in each TensorFlow version, so they are deduced.
 template <class Memory, class Options>
-absl::Status CallBlas(absl::Status (se::blas::BlasSupport::*method)(
-                          se::Stream*, Transpose, Transpose, uint64_t, uint64_t, uint64_t,
-                          se::blas::DataType, const void*, const Memory&, int, const Memory&, int,
-                          const void*, Memory*, int, const Options&, se::blas::CallContext),
+absl::Status CallBlas(absl::Status (BlasSupport::*plain_gemm)(
+                          se::Stream*, Transpose, Transpose, uint64_t, uint64_t, uint64_t, DataType,
+                          const void*, const Memory&, int, const Memory&, int, const void*, Memory*,
+                          int, const Options&, se::blas::CallContext),
                       se::Stream* stream, const cuda::Gemm& gemm) {
-  se::blas::BlasSupport* blas = stream->parent()->AsBlas();
+  BlasSupport* blas = stream->parent()->AsBlas();
   if (!blas) return absl::InternalError("TensorFlow has no BLAS for this GPU");
   Options options;
   options.allow_tf32 = tensorflow::tensor_float_32_execution_enabled();
@@ -32,15 +43,31 @@ absl::Status CallBlas(absl::Status (se::blas::BlasSupport::*method)(
   const auto factor = [&](int value) -> const void* {
     return is_double ? static_cast<const void*>(kDoubles + value) : kFloats + value;
   };
-  const Memory a(gemm.a.data, gemm.a.bytes()), b(gemm.b.data, gemm.b.bytes());
-  Memory c(gemm.c.data, gemm.c.bytes());
+  const auto whole = [&](const Matrix& first) {
+    return Memory(first.data, gemm.batch * first.bytes());
+  };
+  const Memory a = whole(gemm.a), b = whole(gemm.b);
+  Memory c = whole(gemm.c);
+
   // BLAS is column-major, so it is asked for the transposed product.
-  return (blas->*method)(stream, Transpose::kNoTranspose,
-                         gemm.transpose_a ? Transpose::kTranspose : Transpose::kNoTranspose,
-                         gemm.c.columns, gemm.c.rows, gemm.b.rows,
-                         is_double ? se::blas::DataType::kDouble : se::blas::DataType::kFloat,
-                         factor(1), b, gemm.b.columns, a, gemm.a.columns, factor(gemm.accumulate),
-                         &c, gemm.c.columns, options, se::blas::CallContext::kNone);
+  if (gemm.batch == 1 && gemm.a.dtype == gemm.c.dtype) {
+    return (blas->*plain_gemm)(stream, TransposeIf(gemm.transpose_b), TransposeIf(gemm.transpose_a),
+                               gemm.c.columns, gemm.c.rows, gemm.depth(), TypeOf(gemm.c), factor(1),
+                               b, gemm.b.columns, a, gemm.a.columns, factor(gemm.accumulate), &c,
+                               gemm.c.columns, options, se::blas::CallContext::kNone);
+  }
+  // With the default algorithm, the options alone do not turn TensorFloat-32 on.
+  const bool rounds = options.allow_tf32 && gemm.a.dtype == DType::kFloat32;
+  const ComputationType arithmetic = is_double ? ComputationType::kF64
+                                     : rounds  ? ComputationType::kTF32AsF32
+                                               : ComputationType::kF32;
+  const auto stride = [](const Matrix& first) { return first.rows * first.columns; };
+  return blas->DoBlasGemmStridedBatchedWithAlgorithm(
+      stream, TransposeIf(gemm.transpose_b), TransposeIf(gemm.transpose_a), gemm.c.columns,
+      gemm.c.rows, gemm.depth(), factor(1), b, TypeOf(gemm.b), gemm.b.columns, stride(gemm.b), a,
+      TypeOf(gemm.a), gemm.a.columns, stride(gemm.a), factor(gemm.accumulate), &c, TypeOf(gemm.c),
+      gemm.c.columns, stride(gemm.c), gemm.batch, arithmetic, se::blas::kDefaultAlgorithm, options,
+      /*output_profile_result=*/nullptr, se::blas::CallContext::kNone);
 }
 
 // XLA numbers only the devices that it uses, so its number does not say whose stream this is.
@@ -59,11 +86,11 @@ se::Stream* FindStream(void* cuda_stream) {
 }  // namespace
 
 void RunBlas(se::Stream* stream, const cuda::Gemm& gemm) {
-  const int64_t largest = std::max({gemm.c.rows, gemm.c.columns, gemm.b.rows});
+  const int64_t largest = std::max({gemm.c.rows, gemm.c.columns, gemm.depth()});
   if (largest > std::numeric_limits<int>::max()) {
     Reject("A matrix has a side of ", largest, ", but the GPU's BLAS takes 32-bit sizes");
   }
-  ThrowIfError(CallBlas(&se::blas::BlasSupport::DoBlasGemm, stream, gemm));
+  ThrowIfError(CallBlas(&BlasSupport::DoBlasGemm, stream, gemm));
 }
 
 void RunGemmForXla(void* cuda_stream, const cuda::Gemm& gemm) {

@@ -17,6 +17,7 @@ struct dim3 {
 };
 
 inline thread_local dim3 gridDim, blockIdx, threadIdx;
+inline thread_local uint64_t threads_so_far = 0;
 
 inline int atomicOr(int* target, int bits) {
   return __atomic_fetch_or(target, bits, __ATOMIC_RELAXED);
@@ -24,12 +25,23 @@ inline int atomicOr(int* target, int bits) {
 
 using cudaStream_t = void*;
 enum cudaError_t { cudaSuccess, cudaErrorInvalidValue };
+enum cudaDeviceAttr { cudaDevAttrComputeCapabilityMajor };
 enum cudaMemcpyKind { cudaMemcpyHostToDevice, cudaMemcpyDeviceToHost };
 
 inline const char* cudaGetErrorString(cudaError_t) { return "invalid argument"; }
 
 inline cudaError_t cudaDriverGetVersion(int* version) {
   *version = CUDART_VERSION;
+  return cudaSuccess;
+}
+
+inline cudaError_t cudaGetDevice(int* device) {
+  *device = 0;
+  return cudaSuccess;
+}
+
+inline cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr, int) {
+  *value = std::getenv("OLD_CARD") ? 6 : 9;
   return cudaSuccess;
 }
 
@@ -71,7 +83,10 @@ cudaError_t cudaLaunchKernel(void (*kernel)(Body, Count, Guard), dim3 blocks, di
         for (threadIdx.x = threads.x; threadIdx.x-- > 0;) {
           // Scattered, so that threads which are a row apart do not always stay together.
           const unsigned scattered = (blockIdx.x * threads.x + threadIdx.x) * 0x9e3779b9u >> 16;
-          if (scattered % emulated::kRealThreads == real_thread) kernel(body, count, guard);
+          if (scattered % emulated::kRealThreads != real_thread) continue;
+          emulated::running_thread = ++threads_so_far;
+          kernel(body, count, guard);
+          emulated::running_thread = 0;
         }
       }
     });

@@ -15,10 +15,12 @@
 #include <utility>
 #include <vector>
 
+#include "tf_ops/core/base/float16.h"
+
 namespace emulated {
 namespace {
 
-constexpr size_t kCapacity = size_t{4} << 30, kGap = 256;
+constexpr size_t kCapacity = size_t{8} << 30, kGap = 256;
 
 // Addresses are handed out in order, and only used again when the device is empty and idle.
 struct Device {
@@ -38,10 +40,8 @@ Pinned& pinned = *new Pinned;
 
 const bool kPlansOnly = std::getenv("PLAN_ONLY"), kTensorFloat32 = std::getenv("TF32");
 
-double Operand(double value) { return value; }
-
 // TensorFloat-32 keeps 10 of the 23 bits of a mantissa.
-double Operand(float value) {
+double Rounded(float value) {
   if (!kTensorFloat32 || value != value) return value;
   uint32_t bits;
   std::memcpy(&bits, &value, sizeof bits);
@@ -64,6 +64,18 @@ UNCHECKED void MultiplyColumn(int64_t m, int64_t k, const double* matrix, const 
   for (int64_t p = 0; p < k; ++p) {
     for (int64_t i = 0; i < m; ++i) sums[i] += matrix[i + p * m] * column[p];
   }
+}
+
+double Element(const Operand& matrix, int64_t index) {
+  const auto as = [&](auto type) { return static_cast<const decltype(type)*>(matrix.data)[index]; };
+  if (matrix.dtype == graft::DType::kFloat16) return float(as(graft::Float16{}));
+  if (matrix.dtype == graft::DType::kBfloat16) return float(as(graft::Bfloat16{}));
+  return matrix.dtype == graft::DType::kFloat32 ? Rounded(as(float{})) : as(double{});
+}
+
+double Element(const Operand& matrix, int64_t member, int64_t row, int64_t column) {
+  if (matrix.transposed) std::swap(row, column);
+  return Element(matrix, member * matrix.stride + row + column * matrix.leading);
 }
 
 void Expect(bool condition, const char* message) {
@@ -151,33 +163,36 @@ bool IsPinned(const void* memory) {
   return pinned.blocks.count(memory);
 }
 
-template <class T>
-void Gemm(void* stream, bool transpose_a, bool transpose_b, int m, int n, int k, T alpha,
-          const T* a, int lda, const T* b, int ldb, T beta, T* c, int ldc) {
-  Expect(std::min({m, n, k}) > 0 && lda >= (transpose_a ? k : m) && ldb >= (transpose_b ? n : k) &&
-             ldc >= m,
+void Gemm(void* stream, int m, int n, int k, int batch, double alpha, Operand a, Operand b,
+          double beta, Operand c) {
+  using graft::DType;
+  Expect(std::min({m, n, k, batch}) > 0 && a.leading >= (a.transposed ? k : m) &&
+             b.leading >= (b.transposed ? n : k) && c.leading >= m,
          "BLAS would refuse these sizes");
-  Expect(IsOnDevice(a) && IsOnDevice(b) && IsOnDevice(c), "BLAS was given the host's memory");
+  Expect(a.dtype == b.dtype && c.dtype == (a.dtype == DType::kFloat64 ? a.dtype : DType::kFloat32),
+         "BLAS would refuse these types");
+  Expect(IsOnDevice(a.data) && IsOnDevice(b.data) && IsOnDevice(c.data),
+         "BLAS was given the host's memory");
+  counts.multiplications += int64_t{m} * n * k * batch;
   Launch(stream, [=] {
     std::vector<double> left(int64_t{m} * k), right(k), sums(m);
-    for (int64_t p = 0; p < k; ++p) {
-      for (int64_t i = 0; i < m; ++i) {
-        left[i + p * m] = Operand(transpose_a ? a[p + i * lda] : a[i + p * lda]);
+    for (int64_t member = 0; member < batch; ++member) {
+      for (int64_t p = 0; p < k; ++p) {
+        for (int64_t i = 0; i < m; ++i) left[i + p * m] = Element(a, member, i, p);
       }
-    }
-    for (int64_t j = 0; j < n; ++j) {
-      for (int64_t p = 0; p < k; ++p)
-        right[p] = Operand(transpose_b ? b[j + p * ldb] : b[p + j * ldb]);
-      MultiplyColumn(m, k, left.data(), right.data(), sums.data());
-      T* const column = c + j * ldc;
-      for (int64_t i = 0; i < m; ++i) column[i] = alpha * sums[i] + (beta ? beta * column[i] : 0);
+      for (int64_t j = 0; j < n; ++j) {
+        for (int64_t p = 0; p < k; ++p) right[p] = Element(b, member, p, j);
+        MultiplyColumn(m, k, left.data(), right.data(), sums.data());
+        const auto store = [&](auto* matrices) {
+          auto* const column = matrices + member * c.stride + j * c.leading;
+          for (int i = 0; i < m; ++i) column[i] = alpha * sums[i] + (beta ? beta * column[i] : 0);
+        };
+        void* const target = const_cast<void*>(c.data);
+        c.dtype == DType::kFloat64 ? store(static_cast<double*>(target))
+                                   : store(static_cast<float*>(target));
+      }
     }
   });
 }
-
-template void Gemm(void*, bool, bool, int, int, int, float, const float*, int, const float*, int,
-                   float, float*, int);
-template void Gemm(void*, bool, bool, int, int, int, double, const double*, int, const double*, int,
-                   double, double*, int);
 
 }  // namespace emulated

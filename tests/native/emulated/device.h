@@ -3,11 +3,13 @@
 // AddressSanitizer catches one that frees a buffer which queued work still needs.
 //
 // With the variable PLAN_ONLY, launches are counted but never run. With TF32, the operands of a
-// float32 product are rounded to TensorFloat-32.
+// float32 product are rounded to TensorFloat-32. With OLD_CARD, it has no tensor cores.
 #pragma once
 
 #include <cstddef>
 #include <functional>
+
+#include "tf_ops/core/base/tensor.h"
 
 namespace emulated {
 
@@ -15,8 +17,14 @@ namespace emulated {
 // as a wait, since CUDA may wait there.
 struct Counts {
   int waits = 0, launches = 0;
+  int64_t multiplications = 0;  // In products.
+  int64_t longest_loop = 0;     // 0 unless the kernels were compiled for loops.cc.
 };
 extern Counts counts;
+
+// While a kernel's thread runs, a number that no other such thread has had on this real one. Else
+// 0.
+inline thread_local uint64_t running_thread = 0;
 
 // Not the default stream, so that work which is queued on the wrong one is refused.
 void* Stream();
@@ -42,9 +50,17 @@ void* AllocatePinned(size_t bytes);
 void FreePinned(void* memory);
 bool IsPinned(const void* memory);
 
-// Queues c = alpha op(a) op(b) + beta c, with BLAS's arguments: column-major, for float or double.
-template <class T>
-void Gemm(void* stream, bool transpose_a, bool transpose_b, int m, int n, int k, T alpha,
-          const T* a, int lda, const T* b, int ldb, T beta, T* c, int ldc);
+// A column-major matrix of a product, and how many elements lie between those of a batch.
+struct Operand {
+  graft::DType dtype;
+  const void* data;
+  bool transposed;
+  int leading;
+  int64_t stride;
+};
+
+// Queues c = alpha op(a) op(b) + beta c for each of a batch, with BLAS's arguments.
+void Gemm(void* stream, int m, int n, int k, int batch, double alpha, Operand a, Operand b,
+          double beta, Operand c);
 
 }  // namespace emulated

@@ -23,20 +23,17 @@ class EmulatedGpu final : public cuda::Gpu {
   }
 
   void RunGemm(const cuda::Gemm& gemm) override {
-    const auto& [a, b, c, transpose_a, accumulate] = gemm;
-    if (c.columns != b.columns || c.rows != (transpose_a ? a.columns : a.rows) ||
-        b.rows != (transpose_a ? a.rows : a.columns)) {
+    const auto& [a, b, c, transpose_a, accumulate, transpose_b, batch] = gemm;
+    if (c.rows != (transpose_a ? a.columns : a.rows) ||
+        c.columns != (transpose_b ? b.rows : b.columns) ||
+        gemm.depth() != (transpose_b ? b.columns : b.rows)) {
       throw std::logic_error("These shapes cannot be multiplied");
     }
-    c.dtype == DType::kFloat64 ? MultiplyAs<double>(gemm) : MultiplyAs<float>(gemm);
-  }
-
-  template <class T>
-  void MultiplyAs(const cuda::Gemm& gemm) const {
-    const auto& [a, b, c, transpose_a, accumulate] = gemm;
-    emulated::Gemm<T>(stream(), false, transpose_a, c.columns, c.rows, b.rows, 1,
-                      static_cast<T*>(b.data), b.columns, static_cast<T*>(a.data), a.columns,
-                      accumulate, static_cast<T*>(c.data), c.columns);
+    const auto operand = [](const Matrix& each, bool transposed) -> emulated::Operand {
+      return {each.dtype, each.data, transposed, int(each.columns), each.rows * each.columns};
+    };
+    emulated::Gemm(stream(), c.columns, c.rows, gemm.depth(), batch, 1, operand(b, transpose_b),
+                   operand(a, transpose_a), accumulate, operand(c, false));
   }
 };
 
@@ -49,7 +46,7 @@ cuda::Gpu& TheGpu() {
 
 Cost TakeCost() {
   const emulated::Counts counts = std::exchange(emulated::counts, {});
-  return {counts.waits, counts.launches};
+  return {counts.waits, counts.launches, counts.multiplications, counts.longest_loop};
 }
 
 }  // namespace graft

@@ -12,7 +12,7 @@
 
 namespace stream_executor {
 
-// Only DoBlasGemm is defined. The linker is told to leave the others null.
+// Only two methods are defined. The linker is told to leave the others null.
 class EmulatedBlas final : public blas::BlasSupport {
  public:
   ~EmulatedBlas() override;
@@ -21,25 +21,44 @@ class EmulatedBlas final : public blas::BlasSupport {
   TENSORFLOW_STREAM_EXECUTOR_GPU_BLAS_SUPPORT_OVERRIDES
 };
 
-inline absl::Status EmulatedBlas::DoBlasGemm(Stream* stream, blas::Transpose transpose_a,
-                                             blas::Transpose transpose_b, uint64_t m, uint64_t n,
-                                             uint64_t k, blas::DataType type, const void* alpha,
-                                             const DeviceAddressBase& a, int lda,
-                                             const DeviceAddressBase& b, int ldb, const void* beta,
-                                             DeviceAddressBase* c, int ldc, const EngineOptions&,
-                                             blas::CallContext) {
-  const auto multiply = [&](auto zero) {
-    using T = decltype(zero);
-    emulated::Gemm(
-        stream->platform_specific_handle().stream, transpose_a != blas::Transpose::kNoTranspose,
-        transpose_b != blas::Transpose::kNoTranspose, m, n, k, *static_cast<const T*>(alpha),
-        static_cast<const T*>(a.opaque()), lda, static_cast<const T*>(b.opaque()), ldb,
-        *static_cast<const T*>(beta), static_cast<T*>(c->opaque()), ldc);
-    return absl::OkStatus();
+inline absl::Status EmulatedBlas::DoBlasGemmStridedBatchedWithAlgorithm(
+    Stream* stream, blas::Transpose transpose_a, blas::Transpose transpose_b, uint64_t m,
+    uint64_t n, uint64_t k, const void* alpha, const DeviceAddressBase& a, blas::DataType type_a,
+    int lda, int64_t stride_a, const DeviceAddressBase& b, blas::DataType type_b, int ldb,
+    int64_t stride_b, const void* beta, DeviceAddressBase* c, blas::DataType type_c, int ldc,
+    int64_t stride_c, int batch, blas::ComputationType arithmetic, blas::AlgorithmType,
+    const EngineOptions&, blas::ProfileResult*, blas::CallContext) {
+  const bool is_double = type_c == blas::DataType::kDouble;
+  if (is_double != (arithmetic == blas::ComputationType::kF64) ||
+      (arithmetic == blas::ComputationType::kTF32AsF32 && type_a != blas::DataType::kFloat)) {
+    return absl::InvalidArgumentError("This arithmetic does not go with these types");
+  }
+  const auto factor = [&](const void* value) {
+    return is_double ? *static_cast<const double*>(value) : *static_cast<const float*>(value);
   };
-  if (type == blas::DataType::kFloat) return multiply(0.f);
-  if (type == blas::DataType::kDouble) return multiply(0.);
-  return absl::UnimplementedError("The emulated BLAS multiplies only float and double");
+  const auto dtype = [](blas::DataType type) {
+    if (type == blas::DataType::kHalf) return graft::DType::kFloat16;
+    if (type == blas::DataType::kBF16) return graft::DType::kBfloat16;
+    return type == blas::DataType::kDouble ? graft::DType::kFloat64 : graft::DType::kFloat32;
+  };
+  constexpr auto kAsItIs = blas::Transpose::kNoTranspose;
+  emulated::Gemm(stream->platform_specific_handle().stream, m, n, k, batch, factor(alpha),
+                 {dtype(type_a), a.opaque(), transpose_a != kAsItIs, lda, stride_a},
+                 {dtype(type_b), b.opaque(), transpose_b != kAsItIs, ldb, stride_b}, factor(beta),
+                 {dtype(type_c), c->opaque(), false, ldc, stride_c});
+  return absl::OkStatus();
+}
+
+inline absl::Status EmulatedBlas::DoBlasGemm(
+    Stream* stream, blas::Transpose transpose_a, blas::Transpose transpose_b, uint64_t m,
+    uint64_t n, uint64_t k, blas::DataType type, const void* alpha, const DeviceAddressBase& a,
+    int lda, const DeviceAddressBase& b, int ldb, const void* beta, DeviceAddressBase* c, int ldc,
+    const EngineOptions& options, blas::CallContext context) {
+  const auto arithmetic =
+      type == blas::DataType::kDouble ? blas::ComputationType::kF64 : blas::ComputationType::kF32;
+  return DoBlasGemmStridedBatchedWithAlgorithm(
+      stream, transpose_a, transpose_b, m, n, k, alpha, a, type, lda, 0, b, type, ldb, 0, beta, c,
+      type, ldc, 0, 1, arithmetic, blas::kDefaultAlgorithm, options, nullptr, context);
 }
 
 // TensorFlow polls it from a thread of its own.

@@ -18,4 +18,12 @@ void Gpu::Zero(void* target, int64_t bytes) const {
 
 void Gpu::Synchronize() const { Check(cudaStreamSynchronize(StreamOf(*this))); }
 
+DType Gpu::FactorType(DType dtype) const {
+  if (SizeOf(dtype) != 2) return dtype;
+  int device, major;
+  Check(cudaGetDevice(&device));
+  Check(cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, device));
+  return major >= (dtype == DType::kFloat16 ? 7 : 8) ? dtype : DType::kFloat32;
+}
+
 }  // namespace graft::cuda

@@ -9,10 +9,14 @@
 
 namespace graft::cuda {
 
-// c (+)= a @ b, or transposed(a) @ b. Dense and row-major, float32 or float64, and not empty.
+// c (+)= a @ b, where either may be transposed. Dense, row-major and not empty. All three are
+// float32 or float64, except that `a` and `b` may have one 16-bit type if `c` is float32.
 struct Gemm {
+  int64_t depth() const { return transpose_a ? a.rows : a.columns; }
+
   Matrix a, b, c;
-  bool transpose_a, accumulate;
+  bool transpose_a, accumulate, transpose_b = false;
+  int64_t batch = 1;  // So many products, whose matrices follow these in memory.
 };
 
 // Memory may be freed while queued work still uses it: it must only be reused in stream order.
@@ -36,7 +40,11 @@ class Gpu : public Allocator {
 
   void Synchronize() const;
 
-  // The scratch space for one chunk of a convolution. It is large, so that launches are few.
+  // The type in which to hand values of `dtype` to a product: a 16-bit type stays as it is if this
+  // card's tensor cores take it, and becomes float32 otherwise.
+  DType FactorType(DType dtype) const;
+
+  // The scratch space for one chunk of a graph convolution. It is large, so that launches are few.
   int64_t chunk_bytes = 1 << 30;
 
   Guard guard;  // Each launch takes a copy.

@@ -90,6 +90,17 @@ struct Scratch {
   Matrix matrix;
 };
 
+// A matrix that is read a pack at a time.
+template <class T, int Lanes>
+struct RowPacks {
+  __device__ Pack<T, Lanes> operator()(int64_t row, int64_t pack) const {
+    return values.Load<T, Lanes>(row * width + pack * Lanes);
+  }
+
+  Array values;
+  int64_t width;
+};
+
 // A kernel's arithmetic type, and how many elements a thread takes at once.
 template <class Arithmetic, int LaneCount>
 struct Format {

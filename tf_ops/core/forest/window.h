@@ -48,10 +48,15 @@ class Window {
   }
 
   // The member that follows `member` in the window of `top`. Members lie before End(top).
-  GRAFT_HOST_DEVICE const Node* Next(const Node* top, const Node* member) const {
+  const Node* Next(const Node* top, const Node* member) const {
     return member + (member->depth - top->depth == reach_ ? member->size : 1);
   }
-  GRAFT_HOST_DEVICE static const Node* End(const Node* top) { return top + top->size; }
+  static const Node* End(const Node* top) { return top + top->size; }
+
+  // The top of the next window that holds `member`, going up from `top`; or null.
+  GRAFT_HOST_DEVICE const Node* NextTop(const Node& member, const Node* top) const {
+    return top->up != 0 && member.depth - top->depth < reach_ ? top - top->up : nullptr;
+  }
 
  private:
   bool tbcnn_;

@@ -1,5 +1,5 @@
 // Every sum is gathered by the thread that owns its result, so nothing is added to twice.
-#include "tf_ops/core/forest/cuda/group_sums.cuh"
+#include "tf_ops/core/cuda/runs.cuh"
 #include "tf_ops/core/share/kernels.h"
 
 namespace graft::cuda {
@@ -20,43 +20,40 @@ struct CopyElements {
 };
 
 // The terms of a SumOverNodes. With `winners`, a node counts only in the columns that it won.
-template <class Arithmetic, int Lanes>
+template <class T, int Lanes>
 struct NodeTerms {
-  using T = Arithmetic;
-  static constexpr int kLanes = Lanes, kCount = Lanes;
+  using Total = Sums<T, Lanes>;
 
-  __device__ int64_t Begin(int64_t row) const { return job.Begin(row); }
-  __device__ int64_t End(int64_t row) const { return job.Begin(row + 1); }
   __device__ int64_t GroupOf(int64_t term) const {
     return job.forest.Row(job.to, job.NodeOf(term));
   }
 
-  __device__ void Add(int64_t term, int64_t column, LongSums<T, Lanes>& sums) const {
-    const int64_t node = job.NodeOf(term), width = job.target.columns;
+  __device__ void Add(Total& total, int64_t term, int64_t pack) const {
+    const int64_t node = job.NodeOf(term), width = job.target.columns, column = pack * Lanes;
     const T weight = job.Weight<T>(node, column / (width / job.heads));
     if (weight == 0) return;
     const int64_t at = job.forest.Row(job.from, node) * width + column;
     const auto values = Array{job.source.dtype, job.source.data}.Load<T, Lanes>(at);
     const int32_t index = winners ? job.forest.packed.indices()[job.forest.packed[node].row] : 0;
     for (int lane = 0; lane < Lanes; ++lane) {
-      if (!winners || winners[at + lane] == index) sums[lane] += weight * values[lane];
+      if (!winners || winners[at + lane] == index) total.parts[0][lane] += weight * values[lane];
     }
-    sums.EndTerm();
   }
 
   SumOverNodes job;
   const int32_t* winners;
 };
 
-template <class Terms>
+template <class T, int Lanes>
 struct StoreTotals {
-  GroupSums<Terms> sums;
+  Ranges<NodeTerms<T, Lanes>> nodes;
   Array target;
 
   __device__ void operator()(int64_t index) const {
-    const Cell cell(index, sums.width, Terms::kLanes);
-    target.Store(index * Terms::kLanes,
-                 sums.Total(cell.row, cell.column).template Result<Terms::kLanes>());
+    const Cell cell(index, nodes.columns, 1);
+    const SumOverNodes& job = nodes.terms.job;
+    target.Store(index * Lanes,
+                 nodes(job.Begin(cell.row), job.Begin(cell.row + 1), cell.column)[0]);
   }
 };
 
@@ -85,11 +82,11 @@ void Sum(Gpu& gpu, const SumOverNodes& job, const int32_t* winners) {
   // A thread's columns must lie within one slice.
   const Matrix slices{target.dtype, target.data, target.rows, target.columns / job.heads};
   WithFormat(slices, job.source.data, [&](auto format) {
-    using Terms = NodeTerms<typename decltype(format)::T, decltype(format)::kLanes>;
-    GroupSums<Terms> sums{{job, winners}, target.columns};
-    const auto runs = sums.SumRuns(gpu, job.forest.whole.size());
-    ForEach(gpu, target.rows * target.columns / Terms::kLanes,
-            StoreTotals<Terms>{sums, ArrayOf(target)});
+    using T = typename decltype(format)::T;
+    constexpr int kLanes = decltype(format)::kLanes;
+    const int64_t packs = target.columns / kLanes;
+    const Runs runs(gpu, NodeTerms<T, kLanes>{job, winners}, job.forest.whole.size(), packs);
+    ForEach(gpu, target.rows * packs, StoreTotals<T, kLanes>{runs.ranges(), ArrayOf(target)});
   });
 }
 

@@ -1,6 +1,6 @@
 // Rows go through in chunks: gather what each receives through every relation, with zeros for a
 // missing relative, and multiply that by all the filters with one call of BLAS.
-#include "tf_ops/core/cuda/long_sums.cuh"
+#include "tf_ops/core/forest/cuda/descendants.cuh"
 #include "tf_ops/core/tree_graph_conv/kernels.h"
 
 namespace graft::cuda {
@@ -17,6 +17,17 @@ struct FindPreviousSiblings {
   }
 };
 
+template <class T, int Lanes>
+struct Senders {
+  using Total = Sums<T, Lanes>;
+
+  __device__ void Add(Total& total, const Node& sender, int32_t, int64_t pack) const {
+    total.Add(0, 1, rows(sender.row, pack));
+  }
+
+  RowPacks<T, Lanes> rows;
+};
+
 // Fills the blocks of a chunk's patches that one forest's relations make.
 template <class T, int Lanes>
 struct GatherRelatives {
@@ -24,7 +35,8 @@ struct GatherRelatives {
   GraphRelation relations[Graph::kTreeRelations];
   int first_block, blocks, all_blocks;
   const int32_t* previous_siblings;
-  Array rows, patches;
+  SumBelow<Senders<T, Lanes>> children;
+  Array patches;
   int64_t first_row, width;
 
   __device__ void operator()(int64_t index) const {
@@ -33,38 +45,30 @@ struct GatherRelatives {
     const Node& node = forest[forest.NodeAt(forest.ItemOf(row), row)];
     for (int block = 0; block < blocks; ++block) {
       patches.Store((cell.row * all_blocks + first_block + block) * width + cell.column,
-                    Received(node, relations[block], cell.column));
+                    Received(node, relations[block], cell.column / Lanes));
     }
   }
 
   __device__ Pack<T, Lanes> Received(const Node& node, const GraphRelation& relation,
-                                     int64_t column) const {
+                                     int64_t pack) const {
     const Node* const parent = &node - node.up;
-    if (relation.from == Relative::kItself) return Sum(&node, 1, 1, column);
+    if (relation.from == Relative::kItself) return From(&node, 1, pack);
     if (relation.from == Relative::kChildren && node.children > 0) {
-      return Sum(&node + 1, node.children, relation.Weight<T>(node), column);
+      return children(node, pack).Times(relation.Weight<T>(node));
     }
     if (node.up == 0) return {};  // A root has no parent, and is nobody's sibling.
-    if (relation.from == Relative::kParent)
-      return Sum(parent, 1, relation.Weight<T>(*parent), column);
+    if (relation.from == Relative::kParent) return From(parent, relation.Weight<T>(*parent), pack);
     if (relation.from == Relative::kPreviousSibling && node.rank > 0) {
-      return Sum(&node - previous_siblings[&node - forest.nodes()], 1, 1, column);
+      return From(&node - previous_siblings[&node - forest.nodes()], 1, pack);
     }
     if (relation.from == Relative::kNextSibling && !node.IsLastSibling()) {
-      return Sum(&node + node.size, 1, 1, column);
+      return From(&node + node.size, 1, pack);
     }
     return {};
   }
 
-  // Sums `count` siblings, from `sender` on.
-  __device__ Pack<T, Lanes> Sum(const Node* sender, int32_t count, T weight, int64_t column) const {
-    LongSums<T, Lanes> sums;
-    for (; count > 0; --count, sender += sender->size) {
-      const auto values = rows.Load<T, Lanes>(sender->row * width + column);
-      for (int lane = 0; lane < Lanes; ++lane) sums[lane] += weight * values[lane];
-      sums.EndTerm();
-    }
-    return sums.template Result<Lanes>();
+  __device__ Pack<T, Lanes> From(const Node* sender, T weight, int64_t pack) const {
+    return Sums<T, Lanes>{{children.members().rows(sender->row, pack)}}.Times(weight);
   }
 };
 
@@ -100,7 +104,7 @@ struct PlaceRows {
 };
 
 // A chunk at a time: patches of `source`, and rows of `width` on the other side of the filters.
-template <class T>
+template <class T, int Lanes>
 class Chunks {
  public:
   Chunks(Gpu& gpu, const Graph& graph, const Matrix& source, int64_t width)
@@ -113,6 +117,10 @@ class Chunks {
         rows_(gpu, capacity_, width),
         previous_siblings_(gpu, graph.rows()) {
     ForEach(gpu, graph.rows(), FindPreviousSiblings{graph.forests[0], previous_siblings_.data()});
+    const Senders<T, Lanes> senders{{ArrayOf(source), source.columns}};
+    for (const Forest& forest : graph.forests) {
+      children_.emplace_back(gpu, forest, 1, senders, source.columns / Lanes);
+    }
   }
 
   bool Next() {
@@ -125,24 +133,22 @@ class Chunks {
   Matrix rows() const { return rows_.Top(count_); }
 
   Matrix Gather() const {
-    WithLanes<T>(source_.dtype, source_.columns, {source_.data}, [&](auto format) {
-      constexpr int kLanes = decltype(format)::kLanes;
-      for (int block = 0; block < graph_.relations();) {
-        const int blocks = block == 0 ? Graph::kTreeRelations : Graph::kLinkRelations;
-        GatherRelatives<T, kLanes> gather{graph_.forests[graph_[block].forest],
-                                          {},
-                                          block,
-                                          blocks,
-                                          graph_.relations(),
-                                          previous_siblings_.data(),
-                                          ArrayOf(source_),
-                                          ArrayOf(patches_.matrix),
-                                          first_,
-                                          source_.columns};
-        for (int i = 0; i < blocks; ++i) gather.relations[i] = graph_[block++];
-        ForEach(gpu_, count_ * source_.columns / kLanes, gather);
-      }
-    });
+    for (int block = 0; block < graph_.relations();) {
+      const int blocks = block == 0 ? Graph::kTreeRelations : Graph::kLinkRelations;
+      const int forest = graph_[block].forest;
+      GatherRelatives<T, Lanes> gather{graph_.forests[forest],
+                                       {},
+                                       block,
+                                       blocks,
+                                       graph_.relations(),
+                                       previous_siblings_.data(),
+                                       children_[forest].sums(),
+                                       ArrayOf(patches_.matrix),
+                                       first_,
+                                       source_.columns};
+      for (int i = 0; i < blocks; ++i) gather.relations[i] = graph_[block++];
+      ForEach(gpu_, count_ * source_.columns / Lanes, gather);
+    }
     return patches_.Top(count_);
   }
 
@@ -160,8 +166,19 @@ class Chunks {
   const int64_t capacity_;
   const Scratch<T> patches_, rows_;
   const Buffer<int32_t> previous_siblings_;
+  std::vector<Descendants<Senders<T, Lanes>>> children_;  // For each forest.
   int64_t first_ = 0, count_ = 0;
 };
+
+// Calls `use(chunks)` once for each chunk.
+template <class T, class Use>
+void ForEachChunk(Gpu& gpu, const Graph& graph, const Matrix& source, int64_t width,
+                  const Use& use) {
+  WithLanes<T>(source.dtype, source.columns, {source.data}, [&](auto format) {
+    Chunks<T, decltype(format)::kLanes> chunks(gpu, graph, source, width);
+    while (chunks.Next()) use(chunks);
+  });
+}
 
 template <class T>
 void ConvolveChunks(Gpu& gpu, const ConvolveGraph& job) {
@@ -170,7 +187,7 @@ void ConvolveChunks(Gpu& gpu, const ConvolveGraph& job) {
   ForEach(gpu, filters.buffer.size(),
           CopyBlocks<T>{ArrayOf(job.filters), ArrayOf(filters.matrix), 0,
                         job.filters.rows / relations, job.filters.columns, job.graph.transposed});
-  for (Chunks<T> chunks(gpu, job.graph, job.nodes, width); chunks.Next();) {
+  ForEachChunk<T>(gpu, job.graph, job.nodes, width, [&](const auto& chunks) {
     const Matrix sums = chunks.rows();
     if (job.nodes.columns == 0) {
       gpu.Zero(sums.data, sums.bytes());
@@ -183,7 +200,7 @@ void ConvolveChunks(Gpu& gpu, const ConvolveGraph& job) {
               PlaceRows<T, kLanes>{ArrayOf(sums), ArrayOf(job.bias), ArrayOf(job.output),
                                    job.activation, chunks.first(), width});
     });
-  }
+  });
 }
 
 template <class T>
@@ -194,10 +211,10 @@ void SumChunks(Gpu& gpu, const ConvolveGraphBackToFilters& job) {
     ForEach(gpu, target.rows * units,
             CopyBlocks<T>{ArrayOf(source), ArrayOf(target), first_row * units, 1, 1, false});
   };
-  for (Chunks<T> chunks(gpu, job.graph, job.nodes, units); chunks.Next();) {
+  ForEachChunk<T>(gpu, job.graph, job.nodes, units, [&](const auto& chunks) {
     copy(job.grad, chunks.first(), chunks.rows());
     gpu.RunGemm(Gemm{chunks.Gather(), chunks.rows(), sums.matrix, true, chunks.first() > 0});
-  }
+  });
   copy(sums.matrix, 0, job.filters_grad);
 }
 

@@ -24,27 +24,39 @@ LevelPlan::LevelPlan(const Forest& forest) {
 
   std::vector<int64_t> edge_to(forest.size());
   for (const Node* node : order) {
+    const int64_t place = places.size();
     places.push_back({node->row, static_cast<int64_t>(edges.size()), 0, node->children, 0});
     for (const Node* child = node + 1; child != node + node->size; child += child->size) {
       edge_to[child - forest.nodes()] = edges.size();
-      edges.push_back({child->row, ForgottenBlock(forest, *child, kStateBlocks)});
+      edges.push_back({child->row, ForgottenBlock(forest, *child, kStateBlocks), place});
     }
   }
-  for (size_t place = 0; place < order.size(); ++place) {
+  for (int64_t place = 0; place < forest.computed(); ++place) {
     const auto add_use = [&](const Node& copy) {
-      if (copy.up != 0) uses.push_back(edge_to[&copy - forest.nodes()]);
+      if (copy.up != 0) uses.push_back({edge_to[&copy - forest.nodes()], place});
     };
     places[place].first_use = uses.size();
     add_use(*order[place]);
     forest.ForEachRepeat(*order[place], add_use);
     places[place].uses = uses.size() - places[place].first_use;
   }
-  places.push_back({0, static_cast<int64_t>(edges.size()), 0, 0, 0});
+  places.push_back(
+      {0, static_cast<int64_t>(edges.size()), static_cast<int64_t>(uses.size()), 0, 0});
 }
 
-int64_t LevelPlan::MostEdges() const {
-  int64_t most = 0;
-  for (int64_t level = 0; level < levels(); ++level) most = std::max(most, Edges(level));
+int64_t LevelPlan::Largest(int64_t (LevelPlan::*size)(int64_t) const) const {
+  int64_t largest = 0;
+  for (int64_t level = 0; level < levels(); ++level) {
+    largest = std::max(largest, (this->*size)(level));
+  }
+  return largest;
+}
+
+int32_t LevelPlan::Most(int32_t Place::* count, int64_t level) const {
+  int32_t most = 0;
+  for (int64_t place = starts[level]; place < starts[level + 1]; ++place) {
+    most = std::max(most, places[place].*count);
+  }
   return most;
 }
 

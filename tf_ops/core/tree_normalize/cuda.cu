@@ -1,5 +1,5 @@
-// A thread measures one row. Over an item, the rows' statistics are then added by segment and by
-// item. Last, a thread writes one pack of the result.
+// A thread measures one row. Over an item, the rows' statistics are then added up.
+// Last, a thread writes one pack of the result.
 #include "tf_ops/core/forest/cuda/segments.cuh"
 #include "tf_ops/core/tree_normalize/kernels.h"
 #include "tf_ops/core/tree_normalize/statistics.h"
@@ -22,79 +22,59 @@ struct WriteRows {
   }
 };
 
-template <class Sums, class Measure>
+template <class Measure, class Finish, class Result>
 struct MeasureRows {
   Forest forest;
   Measure measure;
-  Sums* sums;
-
-  __device__ void operator()(int64_t row) const {
-    sums[row] = forest.IsReal(row) ? measure(row) : Sums{};
-  }
-};
-
-template <template <class> class Sums, class T>
-struct AddBySegment {
-  SegmentedForest rows;
-  const Sums<T>* by_row;
-  Sums<double>* by_segment;
-
-  __device__ void operator()(int64_t index) const {
-    const Segment segment = rows[index];
-    Sums<double> total{};
-    for (int64_t row = segment.begin; row < segment.end; ++row) total.Add(by_row[row]);
-    by_segment[index] = total;
-  }
-};
-
-template <class Sums>
-struct AddByItem {
-  SegmentedForest rows;
-  const Sums* by_segment;
-  Sums* by_item;
-
-  __device__ void operator()(int64_t item) const {
-    Sums total{};
-    for (int64_t s = rows.FirstOf(item), end = rows.FirstOf(item + 1); s < end; ++s)
-      total.Add(by_segment[s]);
-    by_item[item] = total;
-  }
-};
-
-// Gives each row what it needs of its own statistics, or of its item's if there are any.
-template <template <class> class Sums, class T, class Finish, class Result>
-struct FinishRows {
-  Forest forest;
-  const Sums<T>* by_row;
-  const Sums<double>* by_item;
   Finish finish;
   Result* results;
 
   __device__ void operator()(int64_t row) const {
-    if (forest.IsReal(row))
-      results[row] = by_item ? finish(by_item[forest.ItemOf(row)]) : finish(by_row[row]);
+    if (forest.IsReal(row)) results[row] = finish(measure(row));
   }
 };
 
-template <class Result, template <class> class Sums, class T, class Measure, class Finish>
+struct Unchanged {
+  template <class Value>
+  __device__ Value operator()(const Value& value) const {
+    return value;
+  }
+};
+
+// Adds up the rows' statistics by item, and then stands in for their measure.
+template <template <class> class Statistic, class T>
+struct OverItems {
+  using Total = Statistic<double>;
+
+  __device__ void Add(Total& total, int64_t, int64_t row, int64_t) const { total.Add(by_row[row]); }
+  __device__ void Finish(const Total& total, int64_t item, int64_t) const { by_item[item] = total; }
+  __device__ Total operator()(int64_t row) const { return by_item[forest.ItemOf(row)]; }
+
+  Forest forest;
+  Statistic<T>* by_row;
+  Total* by_item;
+};
+
+// Gives each row what it needs of its own statistics, or of its item's.
+template <class Result, template <class> class Statistic, class T, class Measure, class Finish>
 Buffer<Result> Statistics(Gpu& gpu, const Normalization& job, const Measure& measure,
                           const Finish& finish) {
   const Forest& forest = job.forest;
-  const Buffer<Sums<T>> by_row(gpu, forest.rows());
-  ForEach(gpu, forest.rows(), MeasureRows<Sums<T>, Measure>{forest, measure, by_row.data()});
-  const Buffer<Sums<double>> by_item(gpu, job.over_items ? forest.items() : 0);
-  if (job.over_items) {
-    const SegmentedForest segments{forest};
-    const Buffer<Sums<double>> by_segment(gpu, segments.size());
-    ForEach(gpu, segments.size(),
-            AddBySegment<Sums, T>{segments, by_row.data(), by_segment.data()});
-    ForEach(gpu, forest.items(),
-            AddByItem<Sums<double>>{segments, by_segment.data(), by_item.data()});
-  }
   Buffer<Result> results(gpu, forest.rows());
+  if (!job.over_items) {
+    ForEach(gpu, forest.rows(),
+            MeasureRows<Measure, Finish, Result>{forest, measure, finish, results.data()});
+    return results;
+  }
+  const Buffer<Statistic<T>> by_row(gpu, forest.rows());
+  const Buffer<Statistic<double>> by_item(gpu, forest.items());
+  using Items = OverItems<Statistic, T>;
+  const Items items{forest, by_row.data(), by_item.data()};
   ForEach(gpu, forest.rows(),
-          FinishRows<Sums, T, Finish, Result>{forest, by_row.data(), by_item.data(), finish,
-                                              results.data()});
+          MeasureRows<Measure, Unchanged, Statistic<T>>{forest, measure, {}, by_row.data()});
+  ReduceItems(gpu, forest, 1, items);
+  ForEach(gpu, forest.rows(),
+          MeasureRows<Items, Finish, Result>{forest, items, finish, results.data()});
   return results;
 }
 
@@ -209,42 +189,34 @@ struct Backward {
   const GradMoments<T>* means;
 };
 
-constexpr int64_t kSummedRows = 256;
-
-// The gradients of gamma and beta over each block of rows: [blocks, 2, F].
+// Each row's part in the gradients of gamma and of beta.
 template <class T, int Lanes>
-struct SumBlocks {
+struct WeightTerms {
+  using Total = Sums<T, Lanes, 2>;
+
+  __device__ void Add(Total& total, int64_t row, int64_t pack) const {
+    if (!forest.IsReal(row)) return;
+    backward.ForEachLane(row, pack * Lanes, [&](int lane, T z, T sloped, T) {
+      total.parts[0][lane] += sloped * z;
+      total.parts[1][lane] += sloped;
+    });
+  }
+
   Forest forest;
   Backward<T, Lanes> backward;
-  Array sums;
-
-  __device__ void operator()(int64_t index) const {
-    const int64_t width = backward.forward.width;
-    const Cell cell(index, width, Lanes);
-    Pack<T, Lanes> for_gamma{}, for_beta{};
-    for (int64_t row = cell.row * kSummedRows;
-         row < (cell.row + 1) * kSummedRows && row < forest.rows(); ++row) {
-      if (!forest.IsReal(row)) continue;
-      backward.ForEachLane(row, cell.column, [&](int lane, T z, T sloped, T) {
-        for_gamma[lane] += sloped * z;
-        for_beta[lane] += sloped;
-      });
-    }
-    sums.Store(cell.row * 2 * width + cell.column, for_gamma);
-    sums.Store((cell.row * 2 + 1) * width + cell.column, for_beta);
-  }
 };
 
-template <class T>
-struct AddBlocks {
-  const T* sums;
-  int64_t blocks, width;
+template <class T, int Lanes>
+struct StoreWeightGrads {
+  Ranges<WeightTerms<T, Lanes>> rows;
   Array gamma_grad, beta_grad;
 
-  __device__ void operator()(int64_t index) const {
-    double total = 0;
-    for (int64_t block = 0; block < blocks; ++block) total += sums[block * 2 * width + index];
-    (index < width ? gamma_grad : beta_grad).Store(index % width, Pack<T, 1>{{T(total)}});
+  __device__ void operator()(int64_t pack) const {
+    const auto total = rows(0, rows.count, pack);
+    for (int lane = 0; lane < Lanes; ++lane) {
+      gamma_grad.Store(pack * Lanes + lane, Pack<T, 1>{{total[0][lane]}});
+      beta_grad.Store(pack * Lanes + lane, Pack<T, 1>{{total[1][lane]}});
+    }
   }
 };
 
@@ -279,12 +251,11 @@ template <class T, int Lanes>
 void RunBackward(Gpu& gpu, const NormalizeBack& job, const Normalized<T, Lanes>& forward) {
   const Forest& forest = job.of.forest;
   Backward<T, Lanes> backward{forward, ArrayOf(job.grad), nullptr};
-  const int64_t blocks = CeilDiv(forest.rows(), kSummedRows), width = forward.width;
-  const Scratch<T> sums(gpu, blocks, 2 * width);
-  ForEach(gpu, blocks * width / Lanes, SumBlocks<T, Lanes>{forest, backward, ArrayOf(sums.matrix)});
-  ForEach(gpu, 2 * width,
-          AddBlocks<T>{sums.buffer.data(), blocks, width, ArrayOf(job.gamma_grad),
-                       ArrayOf(job.beta_grad)});
+  const int64_t packs = forward.width / Lanes;
+  const Runs runs(gpu, WeightTerms<T, Lanes>{forest, backward}, forest.rows(), packs);
+  ForEach(
+      gpu, packs,
+      StoreWeightGrads<T, Lanes>{runs.ranges(), ArrayOf(job.gamma_grad), ArrayOf(job.beta_grad)});
   const auto means =
       Statistics<GradMoments<T>, GradMoments, T>(gpu, job.of, backward, ToMeans<T>{});
   backward.means = means.data();

@@ -6,52 +6,33 @@ namespace {
 
 template <class T, int Lanes>
 struct ReadRow {
-  Array nodes;
-  int64_t width;
+  RowPacks<T, Lanes> nodes;
   StoredRows stored;
 
   __device__ Pack<T, Lanes> operator()(const Forest& forest, int64_t item, int64_t row,
-                                       int64_t column) const {
-    return nodes.Load<T, Lanes>(stored(forest, item, row) * width + column);
+                                       int64_t pack) const {
+    return nodes(stored(forest, item, row), pack);
   }
 };
 
 template <class T, int Lanes>
-struct SegmentSums {
-  SegmentedForest rows;
-  Array nodes, sums;
-  int64_t width;
-  Summation how;
+struct SumRows {
+  using Total = Sums<T, Lanes>;
 
-  __device__ void operator()(int64_t index) const {
-    const Cell cell(index, width, Lanes);
-    const Segment segment = rows[cell.row];
-    Pack<T, Lanes> sum{};
-    for (int64_t row = segment.begin; row < segment.end; ++row) {
-      if (!how.Takes(rows.forest, segment.item, row)) continue;
-      const auto values = nodes.Load<T, Lanes>(row * width + cell.column);
-      for (int lane = 0; lane < Lanes; ++lane) sum[lane] += values[lane];
-    }
-    sums.Store(index * Lanes, sum);
+  __device__ void Add(Total& total, int64_t item, int64_t row, int64_t pack) const {
+    if (how.Takes(forest, item, row)) total.Add(0, 1, nodes(row, pack));
   }
-};
 
-template <class T>
-struct ItemSums {
-  SegmentedForest rows;
-  const T* sums;
+  __device__ void Finish(const Total& total, int64_t item, int64_t pack) const {
+    Pack<T, Lanes> result = total[0];
+    for (int lane = 0; lane < Lanes; ++lane) result[lane] /= how.Divisor(forest, item);
+    pooled.Store(item * nodes.width + pack * Lanes, result);
+  }
+
+  Forest forest;
+  Summation how;
+  RowPacks<T, Lanes> nodes;
   Array pooled;
-  int64_t width;
-  Summation how;
-
-  __device__ void operator()(int64_t index) const {
-    const Cell cell(index, width, 1);
-    double total = 0;
-    for (int64_t s = rows.FirstOf(cell.row), end = rows.FirstOf(cell.row + 1); s < end; ++s) {
-      total += sums[s * width + cell.column];
-    }
-    pooled.Store(index, Pack<T, 1>{{T(total / how.Divisor(rows.forest, cell.row))}});
-  }
 };
 
 template <class T, int Lanes>
@@ -100,14 +81,10 @@ void Execute(Gpu& gpu, const SumNodes& job) {
   WithFormat(job.pooled, job.nodes.data, [&](auto format) {
     using T = typename decltype(format)::T;
     constexpr int kLanes = decltype(format)::kLanes;
-    const SegmentedForest segments{job.forest};
     const int64_t width = job.pooled.columns;
-    const Scratch<T> sums(gpu, segments.size(), width);
-    ForEach(
-        gpu, sums.buffer.size() / kLanes,
-        SegmentSums<T, kLanes>{segments, ArrayOf(job.nodes), ArrayOf(sums.matrix), width, job.how});
-    ForEach(gpu, job.pooled.rows * width,
-            ItemSums<T>{segments, sums.buffer.data(), ArrayOf(job.pooled), width, job.how});
+    ReduceItems(
+        gpu, job.forest, width / kLanes,
+        SumRows<T, kLanes>{job.forest, job.how, {ArrayOf(job.nodes), width}, ArrayOf(job.pooled)});
   });
 }
 
@@ -127,7 +104,7 @@ void Execute(Gpu& gpu, const MaxOfNodes& job) {
     using T = typename decltype(format)::T;
     constexpr int kLanes = decltype(format)::kLanes;
     FindMaxima<T, kLanes>(gpu, job.forest,
-                          ReadRow<T, kLanes>{ArrayOf(job.nodes), job.nodes.columns, job.stored},
+                          ReadRow<T, kLanes>{{ArrayOf(job.nodes), job.nodes.columns}, job.stored},
                           job.pooled, job.winners);
   });
 }

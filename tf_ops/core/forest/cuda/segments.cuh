@@ -1,7 +1,7 @@
-// A forest's rows in short runs, on the device. A thread takes some columns of one run.
+// A forest's rows in short segments, on the device, and totals over each item's segments.
 #pragma once
 
-#include "tf_ops/core/cuda/packs.cuh"
+#include "tf_ops/core/cuda/runs.cuh"
 #include "tf_ops/core/forest/segments.h"
 
 namespace graft::cuda {
@@ -9,7 +9,7 @@ namespace graft::cuda {
 // The host does not know where the items begin, so each item gets the most segments that it could
 // need. Its last one may then be empty.
 struct SegmentedForest {
-  static constexpr int64_t kRows = 128;
+  static constexpr int64_t kRows = 64;
 
   int64_t size() const { return forest.rows() / kRows + forest.items(); }
 
@@ -31,5 +31,54 @@ struct SegmentedForest {
 
   Forest forest;
 };
+
+template <class Reduction>
+struct SegmentTotals {
+  using Total = typename Reduction::Total;
+
+  __device__ void operator()(int64_t index) const {
+    const Cell cell(index, columns, 1);
+    const Segment segment = segments[cell.row];
+    Total total{};
+    for (int64_t row = segment.begin; row < segment.end; ++row) {
+      if (segments.forest.IsReal(row)) reduction.Add(total, segment.item, row, cell.column);
+    }
+    totals[index] = total;
+  }
+
+  __device__ void Add(Total& total, int64_t segment, int64_t column) const {
+    total.Add(totals[segment * columns + column]);
+  }
+
+  SegmentedForest segments;
+  Reduction reduction;
+  int64_t columns;
+  Total* totals;
+};
+
+template <class Reduction>
+struct FinishItems {
+  Ranges<SegmentTotals<Reduction>> ranges;
+
+  __device__ void operator()(int64_t index) const {
+    const Cell cell(index, ranges.columns, 1);
+    const SegmentedForest& segments = ranges.terms.segments;
+    const auto total =
+        ranges(segments.FirstOf(cell.row), segments.FirstOf(cell.row + 1), cell.column);
+    ranges.terms.reduction.Finish(total, cell.row, cell.column);
+  }
+};
+
+// The `Reduction` has a Total as for Runs, Add(total, item, real row, column), and
+// Finish(total, item, column).
+template <class Reduction>
+void ReduceItems(Gpu& gpu, const Forest& forest, int64_t columns, const Reduction& reduction) {
+  const SegmentedForest segments{forest};
+  const Buffer<typename Reduction::Total> totals(gpu, segments.size(), columns);
+  const SegmentTotals<Reduction> by_segment{segments, reduction, columns, totals.data()};
+  ForEach(gpu, totals.size(), by_segment);
+  const Runs runs(gpu, by_segment, segments.size(), columns);
+  ForEach(gpu, forest.items() * columns, FinishItems<Reduction>{runs.ranges()});
+}
 
 }  // namespace graft::cuda
