@@ -102,14 +102,16 @@ class _Visit:
             rows, parents, positions, sizes = (x[::-1] for x in (rows, parents, positions, sizes))
         self.rows, self.sizes, self._parents, self._positions = rows, sizes, parents, positions
         # Level k lies between entries k + 1 and k + 2, and an empty level comes before the first.
-        self._bounds = tf.pad(tf.cumsum(sizes), [[2, 0]])
+        # Slices need their bounds on the host, and TensorFlow keeps only int32 there.
+        self._bounds = tf.cast(tf.pad(tf.cumsum(sizes), [[2, 0]]), tf.int32)
 
     def span(self, index: Any) -> slice:
         return slice(self._bounds[index + 1], self._bounds[index + 2])
 
     def level(self, index: Any) -> Level:
         deeper = self.span(index - 1 if self._up else index)
-        return Level(self.sizes[index], self._parents[deeper], self._positions[deeper])
+        size = self._bounds[index + 2] - self._bounds[index + 1]
+        return Level(size, self._parents[deeper], self._positions[deeper])
 
 
 def _one_zero_row(no_rows: tf.Tensor) -> tf.Tensor:
