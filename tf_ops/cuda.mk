@@ -11,8 +11,9 @@ ifneq ($(CUDA),0)
     $(error CUDA=$(CUDA), but no nvcc that works was found; set NVCC)
   endif
   # TensorFlow's architectures that this nvcc has, and 75 in place of those that CUDA 13 dropped.
+  # Blackwell gets code of its own, since our PTX may need a newer driver than TensorFlow's does.
   ifndef CUDA_ARCHS
-    CUDA_ARCHS := $(filter $(patsubst sm_%,%,$(shell "$(NVCC)" --list-gpu-code)),60 70 75 80 89 90)
+    CUDA_ARCHS := $(filter $(patsubst sm_%,%,$(shell "$(NVCC)" --list-gpu-code)),60 70 75 80 89 90 100 120)
   endif
   NEWEST_ARCH := $(shell printf '%s\n' $(CUDA_ARCHS) | sort -n | tail -n 1)
   NVCC_FLAGS := -std=c++17 -O3 -I. -DNDEBUG -ccbin $(CXX) -Wno-deprecated-gpu-targets \

@@ -5,9 +5,12 @@ the user has installed.
 """
 
 import importlib.metadata
+import json
 import os
+import re
+import subprocess
 import sys
-import sysconfig
+from pathlib import Path
 from typing import Any
 
 from setuptools.build_meta import *  # noqa: F403
@@ -26,14 +29,29 @@ def tensorflow_for(site_packages: list[str]) -> str:
     return "tensorflow" + versions
 
 
+def users_folders(prefix: Path) -> list[str]:
+    """Where the environment that pip installs into has its packages. `prefix` is the build's."""
+    python = sys.executable
+    # With venv-isolation, pip builds in a virtual environment that it made with the user's Python.
+    if prefix.name.startswith("pip-build-env-"):
+        maker = re.search(r"^command = (.+?) -m venv", (prefix / "pyvenv.cfg").read_text(), re.M)
+        if not maker:
+            raise RuntimeError(
+                "pip's venv-isolation hides the installed TensorFlow from a build on Python 3.10. "
+                "Turn that feature off, or pass --no-build-isolation."
+            )
+        python = maker[1]
+    # Otherwise pip uses that Python itself, and hides its packages through these variables.
+    hiding = "PYTHONPATH", "PYTHONNOUSERSITE"
+    variables = {name: value for name, value in os.environ.items() if name not in hiding}
+    command = [python, "-c", "import json, sys; print(json.dumps(sys.path[1:]))"]
+    return json.loads(subprocess.check_output(command, env=variables).splitlines()[-1])
+
+
 def get_requires_for_build_wheel(config_settings: Any = None) -> list[str]:
     if os.environ.get("NATIVE") == "0":
         return []
-    # pip takes the user's packages off sys.path, but builds with the user's own interpreter.
-    folders = [sysconfig.get_path("platlib")]
-    if sys.prefix == sys.base_prefix:
-        folders.insert(0, sysconfig.get_path("platlib", "posix_user"))
-    return [tensorflow_for(folders)]
+    return [tensorflow_for(users_folders(Path(sys.prefix)))]
 
 
 get_requires_for_build_editable = get_requires_for_build_wheel

@@ -13,6 +13,8 @@ from tf_graft.library import PATH
 Version: TypeAlias = tuple[int, int]
 
 _INSTALL = "install tf-graft again, with pip's --no-cache-dir --force-reinstall --no-deps"
+# The series of drivers that came with each CUDA.
+_DRIVERS = {(12, 0): 525, (12, 4): 550, (12, 6): 560, (12, 8): 570, (12, 9): 575, (13, 0): 580}
 
 
 class CudaBuild(NamedTuple):
@@ -43,18 +45,27 @@ def diagnose(build: CudaBuild | None, cards: list[Version]) -> str | None:
     if build.driver[0] < build.version[0]:
         return (
             f"it was built with CUDA {_dotted(build.version)}, and the driver runs only "
-            f"{_dotted(build.driver)}. Update the driver, or set NVCC to that of CUDA 12 and "
-            f"{_INSTALL}."
+            f"{_dotted(build.driver)}. Update to {_driver_for((build.version[0], 0))}, or set NVCC "
+            f"to that of CUDA 12 and {_INSTALL}."
         )
     for card in cards:
         has_code = any(each[0] == card[0] and each <= card for each in build.architectures)
-        has_ptx = max(build.architectures) <= card and build.driver >= build.version
-        if not has_code and not has_ptx:
-            return (
-                f"it has no code for a card of compute capability {_dotted(card)}, only for "
-                f"{', '.join(map(_dotted, build.architectures))}. Set CUDA_ARCHS="
-                f"{card[0]}{card[1]}, and NVCC to one that knows that card, and {_INSTALL}."
-            )
+        has_ptx = max(build.architectures) <= card
+        if has_code or (has_ptx and build.driver >= build.version):
+            continue
+        problem = (
+            f"it has no code for a card of compute capability {_dotted(card)}, only for "
+            f"{', '.join(map(_dotted, build.architectures))}"
+        )
+        cure = (
+            f"CUDA_ARCHS={card[0]}{card[1]}, and NVCC to one that knows that card, and {_INSTALL}."
+        )
+        if not has_ptx:
+            return f"{problem}. Set {cure}"
+        return (
+            f"{problem}. The driver would compile it, but runs only CUDA {_dotted(build.driver)}. "
+            f"Update to {_driver_for(build.version)}, or set {cure}"
+        )
     return None
 
 
@@ -86,6 +97,11 @@ def _warn_once(obstacle: str) -> None:
         RuntimeWarning,
         stacklevel=1,
     )
+
+
+def _driver_for(cuda: Version) -> str:
+    series = f" ({_DRIVERS[cuda]} or later)" if cuda in _DRIVERS else ""
+    return f"a driver for CUDA {_dotted(cuda)}{series}"
 
 
 def _dotted(version: Version) -> str:

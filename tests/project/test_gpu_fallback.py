@@ -15,9 +15,9 @@ CUDA_12 = CudaBuild((12, 9), (12, 9), [(6, 0), (7, 0), (7, 5), (8, 0), (8, 9), (
 CUDA_13 = CudaBuild((13, 0), (13, 0), CUDA_12.architectures[2:])
 OBSTACLES = {
     "no CUDA": (None, (8, 0), "built without CUDA. Put the nvcc of CUDA 12 on the PATH"),
-    "old driver": (CUDA_13._replace(driver=(12, 4)), (8, 0), "only 12.4. Update the driver"),
+    "old driver": (CUDA_13._replace(driver=(12, 4)), (8, 0), "only 12.4. Update to .* 13.0 .580"),
     "old card": (CUDA_13, (7, 0), "capability 7.0, only for 7.5, .* Set CUDA_ARCHS=70"),
-    "PTX too new": (CUDA_12._replace(driver=(12, 8)), (12, 0), "Set CUDA_ARCHS=120"),
+    "PTX too new": (CUDA_12._replace(driver=(12, 8)), (12, 0), "12.9 .575 .* set CUDA_ARCHS=120"),
 }
 PARENTS = np.array([[-1, 0, 0, 1], [-1, 0, -2, -2]], "int32")
 NODES = np.random.default_rng(0).normal(size=(2, 4, 3)).astype("float32")
