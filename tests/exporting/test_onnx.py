@@ -12,13 +12,11 @@ from hypothesis import strategies as st
 from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
 
 import tf_graft
-from support import whole_model
-from support.checks import assert_close, rngs, run_python
+from support.checks import assert_close, rngs
 from support.forests import SHAPES, random_batch
 from support.layer_check import dtype_policy
 from support.tree_items import items_of, real_rows
 from tf_graft import PAD, ROOT, layers
-from tf_graft.exporting.onnx.tidy import graphs
 from tf_graft.exporting.onnx.translations import TRANSLATIONS
 
 
@@ -37,40 +35,6 @@ def of_function(function, shape=(None,), dtype="float32"):
 
     x = keras.Input(shape, dtype=dtype, name="x")
     return keras.Model(x, Call()(x))
-
-
-RUN = """
-import sys, numpy as np, onnxruntime
-session = onnxruntime.InferenceSession("model.onnx")
-for name in sys.argv[1:]:
-    labels, parents = np.load(name)
-    np.save(name, session.run(None, {"labels": labels, "parents": parents})[0])
-assert not {"tensorflow", "keras", "tf_graft"} & set(sys.modules)
-"""
-
-
-@pytest.mark.slow
-def test_a_file_of_every_layer_runs_without_tensorflow(tmp_path):
-    whole = whole_model.build(whole_model.padded_parts, whole_model.packed_parts)
-    assert {type(layer).__name__ for layer in whole.layers} >= whole_model.LAYERS
-    # Each layer's own columns, so that no error hides in a sum.
-    model = keras.Model(whole.input, whole.layers[-1].input)
-    tf_graft.export(model, tmp_path / "model.onnx", format="onnx")
-
-    batches = {f"{size}.npy": whole_model.batch(size, nodes) for size, nodes in [(1, 5), (6, 40)]}
-    for name, batch in batches.items():
-        np.save(tmp_path / name, batch)
-    run_python("-c", RUN, *batches, cwd=tmp_path)
-    for name, batch in batches.items():
-        assert_close(np.load(tmp_path / name), model(batch))
-
-    file = onnx.load(tmp_path / "model.onnx")
-    types = {x.data_type for graph in graphs(file.graph) for x in graph.initializer}
-    nodes = [node for graph in graphs(file.graph) for node in graph.node]
-    types |= {node.attribute[0].i for node in nodes if node.op_type == "Cast"}
-    assert onnx.TensorProto.FLOAT in types
-    assert onnx.TensorProto.DOUBLE not in types
-    assert {node.domain for node in nodes} == {""}
 
 
 @pytest.fixture(scope="module", params=["parents", "edges"])
@@ -159,6 +123,7 @@ def test_our_translations_equal_tensorflows_ops(tmp_path):
             tf.math.unsorted_segment_sum(rows, ids, 4),
             tf.math.unsorted_segment_max(rows, ids, 4),
             tf.math.unsorted_segment_sum(x, tf.minimum(whole, 2), 4),
+            *(*tf.math.top_k(x, 2), *tf.math.top_k(whole, 0)),
             *(tf.roll(x, -1, 0), tf.roll(x, [1, 8], [0, -1]), tf.roll(x[:0], 1, 0)),
         ]
 

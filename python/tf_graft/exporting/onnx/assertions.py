@@ -2,14 +2,15 @@
 
 ONNX has neither assertions nor an order of execution apart from the flow of data. So each check
 becomes a lookup that is out of range if the check fails, and the checked value waits for its
-result. The lookup is named after the message, since runtimes report the name.
+result. Once the graph is in ONNX, `strict_lookup` makes sure that no runtime lets the lookup pass.
 """
 
 from typing import Any
 
 import tensorflow as tf
+from onnx import NodeProto, helper
 
-_BOOL, _INT32 = tf.bool.as_datatype_enum, tf.int32.as_datatype_enum
+_BOOL, _INT32, _INT64 = (each.as_datatype_enum for each in (tf.bool, tf.int32, tf.int64))
 
 
 def keep_assertions(graph_def: Any, outputs: list[str]) -> dict[str, str]:
@@ -23,6 +24,26 @@ def keep_assertions(graph_def: Any, outputs: list[str]) -> dict[str, str]:
         if "AssertGuard" not in name:
             _Scope(nodes, functions, messages, in_function=True).rewrite()
     return messages
+
+
+def strict_lookup(lookup: NodeProto, name: str) -> list[NodeProto]:
+    """Returns what replaces a check's Gather, since several runtimes let any index pass there.
+
+    Most refuse it in GatherElements. The rest cannot reshape one element into more. That alone
+    would not do: OpenVINO drops such a reshape. Both are called `name`, which runtimes report.
+    """
+    (table, failures), (verdict,) = lookup.input, lookup.output
+    zero, one, index, found, length, kept = (f"{verdict}/{step}" for step in range(6))
+    return [
+        helper.make_node("Constant", [], [zero], value_ints=[0]),
+        helper.make_node("Constant", [], [one], value_ints=[1]),
+        helper.make_node("Unsqueeze", [failures, zero], [index]),
+        helper.make_node("GatherElements", [table, index], [found], name),
+        helper.make_node("Add", [index, one], [length]),
+        helper.make_node("Reshape", [found, length], [kept], f"{name} again"),
+        # ONNX Runtime would merge a Squeeze with the reshape.
+        helper.make_node("Gather", [kept, failures], [verdict]),
+    ]
 
 
 class _Scope:
@@ -67,12 +88,12 @@ class _Scope:
         every = self.nodes.get(assertion.input[0].partition(":")[0])
         condition, *axes = every.input[:2] if every and every.op == "All" else assertion.input[:1]
         failed = self._add("LogicalNot", "y", [condition])
-        index = self._add("Cast", "y", [failed], SrcT=_BOOL, DstT=_INT32)
+        index = self._add("Cast", "y", [failed], SrcT=_BOOL, DstT=_INT64)
         if axes:
-            index = self._add("Sum", "output", [index, *axes], T=_INT32, Tidx=_INT32)
+            index = self._add("Sum", "output", [index, *axes], T=_INT64, Tidx=_INT32)
         inputs = [self._constant([True]), index, self._constant(0)]
         lookup = self._add(
-            "GatherV2", "output", inputs, Tparams=_BOOL, Tindices=_INT32, Taxis=_INT32
+            "GatherV2", "output", inputs, Tparams=_BOOL, Tindices=_INT64, Taxis=_INT32
         )
         nodes, name = self.nodes, assertion.name
         if assertion.op != "Assert":

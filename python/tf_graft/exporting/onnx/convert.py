@@ -11,7 +11,7 @@ from tf2onnx import tf_loader, tfonnx
 
 from tf_graft.exporting.onnx.assertions import keep_assertions
 from tf_graft.exporting.onnx.tidy import graphs, tidy
-from tf_graft.exporting.onnx.translations import TRANSLATIONS
+from tf_graft.exporting.onnx.translations import TRANSLATIONS, mark_gathers_of_vectors
 from tf_graft.exporting.portable import refuse_native_ops
 from tf_graft.private_api import frozen
 
@@ -91,7 +91,7 @@ def _translate(graph_def: Any, inputs: list[str], outputs: list[str]) -> onnx.Mo
                 opset=OPSET,
                 input_names=inputs,
                 output_names=outputs,
-                custom_rewriter=[spare_copies],
+                custom_rewriter=[mark_gathers_of_vectors, spare_copies],
                 custom_op_handlers={op: (each, []) for op, each in TRANSLATIONS.items()},
             )
             # tf2onnx's own optimisers are slow, and runtimes do that work when they load a file.

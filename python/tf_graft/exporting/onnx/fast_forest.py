@@ -59,7 +59,7 @@ def build_forest(values: tf.Tensor, tree: tf.Tensor, **trees: Any) -> Any:
     layout = tf.zeros(tf.concat([padded, [0]], 0), tf.int32)
     words = encode(forest._replace(sibling_order=ranks, sibling_counts=siblings), layout)
     cached(lambda: (rows, padded), "real rows", words)
-    cached(lambda: indices, "sibling keys", parents)
+    cached(lambda: [], "sibling keys", parents)  # Siblings are in the order of their rows.
     return words, layout, rows
 
 
@@ -88,13 +88,14 @@ class Families(NamedTuple):
 
     Attributes:
         ends: `[I, 2]`: each family's first and last child. An only child is both.
+        weights: `[I, 1]`: a half for the family of an only child, and otherwise 1.
         middles: `[K, 1]`: the other children.
         middle_families: `[K, 1]`.
         places: For each node, its family counted from 1, or 0 for a leaf.
     """
 
     ends: tf.Tensor
-    end_weights: tf.Tensor
+    weights: tf.Tensor
     middles: tf.Tensor
     middle_weights: tf.Tensor
     middle_families: tf.Tensor
@@ -107,25 +108,25 @@ def families_of(forest: Forest, dtype: tf.DType) -> Families:
 
 def _families(forest: Forest, dtype: tf.DType) -> Families:
     children = _true_at(forest.parents >= 0)
-    keys = tf.gather(cached(lambda: forest.sibling_order, "sibling keys", forest.parents), children)
+    keys = cached(lambda: [forest.sibling_order], "sibling keys", forest.parents)
     parents = tf.gather(forest.parents, children)
-    order = ascending(parents * 2**31 + keys)
+    order = ascending(parents, *(tf.gather(each, children) for each in keys))
     children, parents = tf.gather(children, order), tf.gather(parents, order)
     sizes = tf.tensor_scatter_nd_add(forest.parents * 0, column(parents), parents * 0 + 1)
     has_children = tf.minimum(sizes, 1)
     places, sizes = tf.cumsum(has_children) * has_children, tf.gather(sizes, _true_at(sizes > 0))
     firsts, gaps = tf.cumsum(sizes, exclusive=True), sizes - 1
     ends = tf.gather(children, column(firsts) + column(gaps) * [0, 1])
-    end_weights = tf.reshape(tf.cast(tf.minimum(sizes, 2), dtype) / 2, [-1, 1, 1])
+    weights = column(tf.cast(tf.minimum(sizes, 2), dtype) / 2)
 
     families = tf.gather(places, parents) - 1
     ranks = tf.cumsum(parents * 0 + 1, exclusive=True) - tf.gather(firsts, families)
     later = tf.gather(gaps, families) - ranks
     middle = _true_at(ranks * later > 0)
     parts = tf.cast(tf.gather(tf.stack([later, ranks], 1), middle), dtype)
-    weights = tf.expand_dims(parts / tf.reduce_sum(parts, 1, keepdims=True), 2)
+    shares = tf.expand_dims(parts / tf.reduce_sum(parts, 1, keepdims=True), 2)
     middles, families = (tf.gather(each, column(middle)) for each in (children, families))
-    return Families(ends, end_weights, middles, weights, families, places)
+    return Families(ends, weights, middles, shares, families, places)
 
 
 class Blocks(NamedTuple):
@@ -133,7 +134,7 @@ class Blocks(NamedTuple):
 
     Attributes:
         rows: `[blocks, size]`. An item's last block is filled up with its last row.
-        weights: `[blocks, size, 1]`: each row's weight in its item's mean, and 0 for the filling.
+        weights: `[blocks, 1, size]`: each row's weight in its item's mean, and 0 for the filling.
         items: `[blocks, 1]`.
     """
 
@@ -152,4 +153,4 @@ def _blocks(forest: Forest, dtype: tf.DType) -> Blocks:
     owners = tf.gather(items, firsts)
     rows, lasts = firsts + tf.range(_BLOCK, dtype=tf.int64), tf.gather(starts + sizes - 1, owners)
     parts = tf.cast(rows <= lasts, dtype) / tf.cast(tf.gather(sizes, owners), dtype)
-    return Blocks(tf.minimum(rows, lasts), tf.expand_dims(parts, 2), owners)
+    return Blocks(tf.minimum(rows, lasts), tf.expand_dims(parts, 1), owners)

@@ -43,13 +43,14 @@ def _tree_conv(
         for weights in _CHILD_WEIGHTS[rest["weighting"]]
     ]
     sums = tf.tensor_scatter_nd_add(
-        tf.gather(rows, families.ends) * families.end_weights,
+        tf.gather(rows, families.ends),
         families.middle_families,
         tf.gather(rows, families.middles) * families.middle_weights,
     )
     below = tf.reshape(sums, [-1, 2 * rows.shape[1]]) @ tf.concat(blocks, 0)
-    own = rows @ sides[2] + widen(bias[0]) if bias else rows @ sides[2]
-    output = own + tf.gather(tf.pad(below, [[1, 0], [0, 0]]), families.places)
+    below = tf.pad(below * families.weights, [[1, 0], [0, 0]])
+    below = below + widen(bias[0]) if bias else below
+    output = tf.add_n([tf.gather(below, families.places), rows @ sides[2]])
     return tf.cast(ACTIVATIONS[rest.get("activation", "linear")](output), nodes.dtype)
 
 
@@ -62,23 +63,27 @@ def _tree_normalize(
         return general_normalize.tree_normalize(nodes, gamma, beta, epsilon, **rest)
     forest, rows = found[0], widen(found[1])
 
-    def over_the_scope(of_rows: tf.Tensor) -> tf.Tensor:
-        if rest.get("scope", "node") == "node":
-            return of_rows
-        return tf.gather(_item_means(forest, of_rows), forest.rows.items)
+    is_by_item = rest.get("scope", "node") != "node"
 
-    def mean(values: tf.Tensor) -> tf.Tensor:
-        return tf.reduce_mean(values, 1, keepdims=True)
+    def means(*terms: tf.Tensor) -> tf.Tensor:
+        of_rows = tf.concat([tf.reduce_mean(each, 1, keepdims=True) for each in terms], 1)
+        return _item_means(forest, of_rows) if is_by_item else of_rows
+
+    def by_row(values: tf.Tensor) -> tf.Tensor:
+        return tf.gather(values, forest.rows.items) if is_by_item else values
 
     # The second mean is what rounding has left of the first.
-    rows -= over_the_scope(mean(rows))
-    moments = over_the_scope(tf.concat([mean(rows), mean(rows * rows)], 1))
-    left_over, squares = tf.split(moments, 2, 1)
+    rows -= by_row(means(rows))
+    left_over, squares = tf.split(means(rows, rows * rows), 2, 1)
     variance = squares - left_over * left_over + float(known)
     # In this form, squares that overflow give NaN, and not a silent zero.
-    rows = (rows - left_over) * (tf.sqrt(variance) / variance)
-    rows = rows * widen(gamma[0]) if gamma else rows
-    rows = rows + widen(beta[0]) if beta else rows
+    scale = tf.sqrt(variance) / variance
+    factors = by_row(tf.concat([scale, scale * left_over, tf.ones_like(scale)], 1))
+    # Products spread the factors over the columns much faster than broadcasting does.
+    zeros = tf.zeros(rows.shape[1], rows.dtype)
+    gain, shift = widen(gamma[0]) if gamma else zeros + 1, widen(beta[0]) if beta else zeros
+    scaled = rows * (factors @ tf.stack([gain, zeros, zeros]))
+    rows = tf.add_n([scaled, factors @ tf.stack([zeros, -gain, shift])])
     return tf.cast(ACTIVATIONS[rest.get("activation", "linear")](rows), nodes.dtype)
 
 
@@ -99,7 +104,7 @@ def _tree_pool(nodes: tf.Tensor, mode: str, **trees: Any) -> tuple[tf.Tensor, tf
 
 def _item_means(forest: Forest, rows: tf.Tensor) -> tf.Tensor:
     blocks = blocks_of(forest, rows.dtype)
-    parts = tf.reduce_sum(tf.gather(rows, blocks.rows) * blocks.weights, 1)
+    parts = tf.squeeze(blocks.weights @ tf.gather(rows, blocks.rows), 1)
     return tf.tensor_scatter_nd_add(_zeros_by_item(forest, rows), blocks.items, parts)
 
 

@@ -2,7 +2,10 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import onnx
+
+from tf_graft.exporting.onnx.assertions import strict_lookup
 
 
 def graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
@@ -22,11 +25,16 @@ def tidy(graph: onnx.GraphProto, names: dict[str, str], messages: dict[str, str]
         for node in list(each.node):
             if node.op_type == "Loop":
                 _hoist_invariants(each, node)
-        for index, node in enumerate(each.node):
+        for index in reversed(range(len(each.node))):
+            node = each.node[index]
             if node.op_type == "Identity":
                 del node.input[1:]  # tf2onnx leaves those of the op that it replaced.
             if node.name in messages:
-                node.name = f"{messages[node.name]} (check {index})"
+                check = each.node.pop(index)
+                for step in reversed(
+                    strict_lookup(check, f"{messages[check.name]} (check {index})")
+                ):
+                    each.node.insert(index, step)
     _rename(graph, names)
     for end in *graph.input, *graph.output:
         for axis, size in enumerate(end.type.tensor_type.shape.dim):
@@ -34,6 +42,7 @@ def tidy(graph: onnx.GraphProto, names: dict[str, str], messages: dict[str, str]
                 size.dim_param = f"{end.name}_{axis}"
     for each in graphs(graph):
         _drop_unused(each)
+        _compute_empty_constants(each)
 
 
 def _separate_names(graph: onnx.GraphProto, is_main: bool) -> None:
@@ -69,6 +78,17 @@ def _hoist_invariants(graph: onnx.GraphProto, loop: onnx.NodeProto) -> None:
         del loop.input[index + 2], loop.output[index], body.input[index + 2], body.output[index + 1]
         _rename(body, {inner: outer})
         graph.node.insert([*graph.node].index(loop), alias)
+
+
+def _compute_empty_constants(graph: onnx.GraphProto) -> None:
+    """OpenVINO reads a stored tensor that has no elements as a scalar."""
+    for tensor in graph.initializer:
+        if 0 in tensor.dims:
+            name, shape = tensor.name, np.array(tensor.dims, np.int64)
+            zero = onnx.helper.make_tensor("zero", tensor.data_type, [1], [0])
+            tensor.CopyFrom(onnx.numpy_helper.from_array(shape, f"{name}/shape"))
+            node = onnx.helper.make_node("ConstantOfShape", [tensor.name], [name], value=zero)
+            graph.node.insert(0, node)
 
 
 def _drop_unused(graph: onnx.GraphProto) -> None:

@@ -1,5 +1,6 @@
 """ONNX forms of the ops that tf2onnx translates wrongly, wastefully or not at all."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -20,8 +21,11 @@ class _Site:
         self.dtype = helper.tensor_dtype_to_np_dtype(self.onnx_dtype)
 
     def __call__(self, op: str, *inputs: Any, **attributes: Any) -> str:
+        return self.several(op, *inputs, outputs=1, **attributes)[0]
+
+    def several(self, op: str, *inputs: Any, outputs: int, **attributes: Any) -> list[str]:
         names = [each if isinstance(each, str) else self._constant(each) for each in inputs]
-        return self._graph.make_node(op, names, attributes, infer_shape_dtype=False).output[0]
+        return self._graph.make_node(op, names, attributes, outputs, infer_shape_dtype=False).output
 
     def rank(self, tensor: str) -> int:
         rank = self._graph.get_rank(tensor)
@@ -37,20 +41,26 @@ class _Site:
             return tensor
         return self("Cast", tensor, to=TensorProto.INT64)
 
-    def replace(self, result: str) -> None:
+    def replace(self, results: str | list[str]) -> None:
         node, graph = self.node, self._graph
-        shapes, dtypes = node.output_shapes, node.output_dtypes
+        ends = list(zip(node.output, node.output_shapes, node.output_dtypes, strict=True))
         graph.remove_node(node.name)
-        graph.make_node(
-            "Identity", [result], name=node.name, outputs=node.output, shapes=shapes, dtypes=dtypes
-        )
+        results = [results] if isinstance(results, str) else results
+        for index, (result, (output, shape, dtype)) in enumerate(zip(results, ends, strict=True)):
+            name = f"{node.name}/{index}" if index else node.name
+            graph.make_node(
+                "Identity", [result], name=name, outputs=[output], shapes=[shape], dtypes=[dtype]
+            )
 
     def _constant(self, value: Any) -> str:
         return self._graph.make_const(utils.make_name("constant"), np.asarray(value)).output[0]
 
 
-def _translates(*ops: str) -> Callable[[Callable[[_Site], str]], None]:
-    def register(form: Callable[[_Site], str]) -> None:
+_Form = Callable[[_Site], str | list[str]]
+
+
+def _translates(*ops: str) -> Callable[[_Form], None]:
+    def register(form: _Form) -> None:
         def handler(graph: Any, node: Any, *_: Any) -> None:
             site = _Site(graph, node)
             site.replace(form(site))
@@ -86,6 +96,41 @@ def _floored(op: _Site) -> str:
 def _reshape(op: _Site) -> str:
     """By default, a size of 0 would mean "as in the input"."""
     return op("Reshape", op.inputs[0], op.as_int64(op.inputs[1]), allowzero=1)
+
+
+@_translates("TopKV2")
+def _top(op: _Site) -> list[str]:
+    """ONNX forbids k = 0, so this asks for one more, and has a spare element to give."""
+    values, count = op.inputs[0], op("Reshape", op.as_int64(op.inputs[1]), [1])
+    lowest = np.array(np.iinfo(op.dtype).min if op.dtype.kind in "iu" else -np.inf, op.dtype)
+    padded = op("Pad", values, [0] * (2 * op.rank(values) - 1) + [1], lowest)
+    found = op.several("TopK", padded, op("Add", count, 1), outputs=2)
+    values, indices = (op("Slice", each, [0], count, [-1]) for each in found)
+    return [values, op("Cast", indices, to=op.node.output_dtypes[1])]
+
+
+@_translates("AddN")
+def _sum(op: _Site) -> str:
+    """A last term that is a product accumulates onto the other, which spares a pass."""
+    *terms, last = op.inputs
+    product = op.node.inputs[-1]
+    if len(terms) == 1 and product.type == "MatMul" and op.rank(last) == 2 and op.dtype.kind == "f":
+        return op("Gemm", *product.input, *terms)
+    return functools.reduce(functools.partial(op, "Add"), terms, last)
+
+
+def mark_gathers_of_vectors(graph: Any, nodes: list[Any]) -> list[Any]:
+    """tf2onnx calls this before it translates anything."""
+    for node in nodes:
+        if node.type == "GatherV2" and all(graph.get_rank(each) == 1 for each in node.input[:2]):
+            node.type = "GatherOfVectors"
+    return nodes
+
+
+@_translates("GatherOfVectors")
+def _gather_of_vectors(op: _Site) -> str:
+    """For single elements this is several times as fast as Gather."""
+    return op("GatherElements", *op.inputs[:2])
 
 
 @_translates("Roll")

@@ -98,8 +98,8 @@ class Forest(NamedTuple):
     def _rank_siblings(self) -> tuple[tf.Tensor, tf.Tensor]:
         count, family = tf.size(self.parents, tf.int64), self.parents + 1
         sizes = tf.math.unsorted_segment_sum(tf.ones_like(family), family, count + 1)
-        span = tf.reduce_max(tf.pad(self.sibling_order, [[1, 0]])) + 1
-        order = ascending(family * span + self.sibling_order)
+        is_by_row = self.sibling_order is self.padded_indices
+        order = ascending(family) if is_by_row else ascending(family, self.sibling_order)
         places = tf.math.unsorted_segment_sum(tf.range(count), order, count)
         ranks = places - tf.gather(tf.cumsum(sizes, exclusive=True), family)
         return ranks, tf.gather(sizes, family)

@@ -33,16 +33,17 @@ def merge(x1: tf.Tensor, x2: tf.Tensor, time_major: bool, **fields: int) -> tf.T
     for j, x in ("1", x1), ("2", x2):
         source = tf.concat([shape_of(x)[:2], [tf.reduce_prod(shape_of(x)[2:])]], 0)
         size = batch_major(items, steps[j], count or source[2])
-        starts = []
+        starts, rows = [], tf.reshape(x, source)
         for side, extent in ("src", source), ("dst", target):
             names = f"{side}_start_idx{j}", f"{side}_spatialdim_start_idx{j}"
             start = batch_major(0, fields[names[0]], fields[names[1]])
-            start = tf.where(start < 0, start + extent, start)
-            fits = (start >= 0) & (start + size <= extent)
-            starts.append(checked(start, fits, f"The window from {names[0]} is out of range"))
+            starts.append(start + extent * tf.cast(start < 0, tf.int64))
+            fits = (starts[-1] >= 0) & (starts[-1] + size <= extent)
+            rows = checked(rows, fits, f"The window from {names[0]} is out of range")
         margins = tf.stack([starts[1], target - starts[1] - size], 1)
-        window = tf.pad(tf.slice(tf.reshape(x, source), starts[0], size), margins)
-        merged = tf.where(tf.pad(tf.ones(size, tf.bool), margins), window, merged)
+        window = tf.slice(rows, starts[0], size)
+        is_window = tf.pad(tf.ones_like(window, tf.bool), margins)
+        merged = tf.where(is_window, tf.pad(window, margins), merged)
     return tf.reshape(merged, tf.concat([target[:2], trailing], 0))
 
 

@@ -46,7 +46,7 @@ def encode(forest: Forest, layout: tf.Tensor) -> tf.Tensor:
     halves = tf.concat([zeros, forest.padded_indices], 0)
     parts = tf.stack([starts] * 2, 1), nodes, _join(halves[::2], halves[1::2])
     words = tf.concat([tf.reshape(part, [-1]) for part in parts], 0)
-    cached(lambda: forest, "packed", words, layout)
+    cached(lambda: forest, "packed", words)
     return words
 
 
@@ -89,7 +89,7 @@ def decode(words: tf.Tensor, layout: tf.Tensor, given_rows: tf.Tensor) -> Forest
 
 
 def packed_forest(words: tf.Tensor, layout: tf.Tensor) -> Forest:
-    return cached(lambda: _decode(words, layout), "packed", words, layout)
+    return cached(lambda: _decode(words, layout), "packed", words)
 
 
 def _decode(words: tf.Tensor, layout: tf.Tensor) -> Forest:

@@ -8,8 +8,8 @@ from tf_graft.exporting.portable.basics import rank_of, shape_of, widen
 from tf_graft.exporting.portable.stand_ins import stands_for
 from tf_graft.ops.arguments import checked
 
-# Four products of a digit and a fraction of a turn fit an int64.
-_DIGIT, _TURN = 2**16, 2**44
+# A digit times a whole number of steps is exact in float32. Six digits hold an int64.
+_DIGIT, _DIGITS, _STEPS_IN_A_TURN = 2**11, 6, 2**13
 
 
 @stands_for("graft_positional_encoding")
@@ -38,10 +38,19 @@ def positional_encoding(
 
 
 def _reduced_angles(positions: tf.Tensor, turns_a_step: tf.Tensor) -> tf.Tensor:
-    """In float32, from 0 to 2 pi. Integers drop the whole turns, so far positions stay accurate."""
-    phases = 0
-    for place in 1, _DIGIT, _DIGIT**2, _DIGIT**3:
-        turns = turns_a_step * place
-        fraction = tf.cast((turns - tf.floor(turns)) * _TURN, tf.int64)
-        phases += positions // place % _DIGIT * fraction
-    return tf.cast(phases % _TURN, tf.float32) * (2 * math.pi / _TURN)
+    """In float32, from 0 to 2 pi. Whole turns are dropped exactly, so far positions stay accurate.
+
+    No integer here is larger than the position, since some runtimes compute int64 in 32 bits.
+    """
+    phases = 0.0
+    for place in range(_DIGITS):
+        turns = _fraction(turns_a_step * _DIGIT**place)
+        coarse = tf.floor(turns * _STEPS_IN_A_TURN) / _STEPS_IN_A_TURN
+        digits, positions = tf.cast(positions % _DIGIT, tf.float32), positions // _DIGIT
+        exact, rest = (digits * tf.cast(each, tf.float32) for each in (coarse, turns - coarse))
+        phases = _fraction(phases + _fraction(exact) + rest)
+    return phases * (2 * math.pi)
+
+
+def _fraction(values: tf.Tensor) -> tf.Tensor:
+    return values - tf.floor(values)

@@ -48,10 +48,7 @@ class Siblings(NamedTuple):
 
     @classmethod
     def of(cls, forest: Forest) -> "Siblings":
-        own = tf.range(tf.size(forest.parents, tf.int64))
-        order = tf.where(forest.parents >= 0, forest.sibling_order, own)
-        span = tf.reduce_max(tf.pad(order, [[1, 0]])) + 1
-        rows = ascending((forest.parents + 1) * span + order)
+        rows = ascending(forest.parents + 1, tf.where(forest.parents >= 0, forest.sibling_order, 0))
         return cls(rows, tf.gather(forest.parents, rows))
 
     def previous(self) -> tf.Tensor:

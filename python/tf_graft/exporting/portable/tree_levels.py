@@ -22,7 +22,7 @@ def level_order(forest: Forest, dtype: tf.DType) -> LevelOrder:
     offsets = 1 + siblings.sums_before(sizes)
     above = along_paths(tf.stack([ones, offsets], 1), parents, "ancestors")
     depths, preorder = above[:, 0], above[:, 1] + offsets - 1
-    rows = ascending(tf.where(forest.real, depths, count) * count + preorder)
+    rows = ascending(tf.where(forest.real, depths, count), preorder)
 
     places = push(tf.range(count), rows)
     of_parents = pull(tf.stack([places + 1, push(ones, parents)], 1), parents)
