@@ -114,7 +114,7 @@ def letting_any_index_pass(path):
     """As ONNX Runtime does on a GPU."""
     file = onnx.load(path)
     for node in file.graph.node:
-        if node.op_type == "GatherElements" and "(check" in node.name:
+        if node.op_type.startswith("Gather") and "(check" in node.name:
             node.op_type = "Identity"
             del node.input[1:]
     return in_onnx_runtime(file.SerializeToString())

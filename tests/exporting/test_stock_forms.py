@@ -71,4 +71,5 @@ def test_one_graph_validates_its_trees_once():
         return tf_graft.tree_pool(x, forest)
 
     graph = in_stock_ops(stack, tf.ones([1, 1, 2]), tf.constant([[-1]])).graph
-    assert sum(op.type.endswith("While") for op in graph.get_operations()) == 1
+    # One looks for cycles, and one sorts the siblings.
+    assert sum(op.type.endswith("While") for op in graph.get_operations()) == 2

@@ -22,6 +22,7 @@ FORBIDDEN = {
     # An exported file names its reader.
     "graft_trees.serving.onnx_predictor": (*HEAVY, "graft_trees.corpus"),
     "graft_trees.commands": HEAVY,
+    "graft_trees.spark": HEAVY,
     "tf_graft.estimators": ("tf_graft.ops", "tf_graft.exporting"),
     "tf_graft.ops": ("keras", *ABOVE_THE_OPS),
     "tf_graft.layers": ABOVE_THE_OPS[1:],

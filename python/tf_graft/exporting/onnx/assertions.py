@@ -27,20 +27,21 @@ def keep_assertions(graph_def: Any, outputs: list[str]) -> dict[str, str]:
 
 
 def strict_lookup(lookup: NodeProto, name: str) -> list[NodeProto]:
-    """Returns what replaces a check's Gather, since several runtimes let any index pass there.
+    """Returns what replaces a check's Gather, which only ONNX Runtime's CPU provider refuses.
 
-    Most refuse it in GatherElements. The rest cannot reshape one element into more. That alone
-    would not do: OpenVINO drops such a reshape. Both are called `name`, which runtimes report.
+    OpenVINO refuses the index in GatherElements. It would drop the reshape of one element into
+    more, which stops the runtimes that let any index pass. All have `name`, which runtimes report.
     """
     (table, failures), (verdict,) = lookup.input, lookup.output
-    zero, one, index, found, length, kept = (f"{verdict}/{step}" for step in range(6))
+    zero, one, index, first, second, length, kept = (f"{verdict}/{step}" for step in range(7))
     return [
         helper.make_node("Constant", [], [zero], value_ints=[0]),
         helper.make_node("Constant", [], [one], value_ints=[1]),
         helper.make_node("Unsqueeze", [failures, zero], [index]),
-        helper.make_node("GatherElements", [table, index], [found], name),
+        helper.make_node("Gather", [table, index], [first], name),
+        helper.make_node("GatherElements", [first, index], [second], f"{name} 2"),
         helper.make_node("Add", [index, one], [length]),
-        helper.make_node("Reshape", [found, length], [kept], f"{name} again"),
+        helper.make_node("Reshape", [second, length], [kept], f"{name} 3"),
         # ONNX Runtime would merge a Squeeze with the reshape.
         helper.make_node("Gather", [kept, failures], [verdict]),
     ]
