@@ -70,7 +70,8 @@ def learn(
     terms = Terms.of(everything, min(max(_LINEAR_WEIGHTS // task.outputs, 2**12), 2**18))
     rows = tf_idf(terms, everything)
     inputs, scores = spec.inputs(), []
-    # A last fit on all examples is worth its time only if a fold lacks many of them.
+    # A last tree model on all examples is worth its time only if a fold lacks many of them.
+    # Otherwise the fold's model gets that time, and only the linear ones are fitted again.
     refits = (3 if spec.means else 1) * (sum(len(x) for _, x in folds) > len(targets) / 10)
     runs = folds + [(np.arange(len(known)), np.arange(0))] * refits
     models = []
@@ -79,7 +80,9 @@ def learn(
             if number <= len(folds):
                 # The linear models take one core, so they are fitted beside the tree models.
                 given = rows[training], known[training], rows[len(known) :]
-                linear = beside.submit(task.linear_models, *given)
+                linear = final = beside.submit(task.linear_models, *given)
+            if not refits:
+                final = beside.submit(task.linear_models, rows[: len(known)], known, given[2])
             trees, answers = examples.at(training), known[training]
             if unlabeled:
                 chosen, guesses = linear.result().guesses
@@ -88,12 +91,12 @@ def learn(
             with _training_data(examples, held_out, trees, answers, targets) as data:
                 model = keras.Model(inputs, _scores(spec, inputs, task, len(data[0]), seeds))
                 title = f"training {number + 1} of {len(runs)}"
-                _train(estimator, model, task, spec, data, title, next(seeds))
+                _train(estimator, model, task, spec, data, title, next(seeds), 1 if refits else 2)
             models.append(model)
             if len(held_out):
                 by_trees = networks.outputs_of(model, spec, examples.at(held_out))
                 scores.append(np.hstack([by_trees, linear.result().scores(rows[held_out])]))
-    members, final = [each.output for each in models[-max(refits, 1) :]], linear.result()
+    members, fitted = [each.output for each in models[-max(refits, 1) :]], final.result()
     held_out = np.concatenate([part for _, part in folds])
 
     found, answers, views = np.concatenate(scores), known[held_out], members[0].shape[1]
@@ -101,10 +104,10 @@ def learn(
     inputs = inputs | (added := term_inputs(terms))
     layer = SumTerms(terms, task.outputs)
     outputs = layer(list(added.values()))
-    layer.table.assign(np.tensordot(weights[views:], final.tables, 1))
+    layer.table.assign(np.tensordot(weights[views:], fitted.tables, 1))
     for member in members:
         outputs += keras.ops.sum(member * np.float32(weights[:views, None] / len(members)), 1)
-    outputs += np.float32(bias + weights[views:] @ final.biases)
+    outputs += np.float32(bias + weights[views:] @ fitted.biases)
 
     def score(models: slice) -> float:
         own, own_bias = task.weigh(found[:, models], answers, views if models == slice(None) else 0)
@@ -165,13 +168,14 @@ def _train(
     data: tuple[Any, Any, int],
     title: str,
     seed: int,
+    effort: int,
 ) -> None:
     trees, targets, nodes = data
     size = min(max(math.sqrt(len(trees)), 32), 128)
     # Equal batches, since batch normalisation learns nothing from a last one of a single tree.
     count = max(round(len(trees) / size), 1)
     # The stack that trees with numbers get learns more slowly.
-    usual = networks.epochs_for(nodes) * (2 if spec.means else 1)
+    usual = effort * networks.epochs_for(nodes) * (2 if spec.means else 1)
     epochs = estimator.epochs or max(usual, networks.FEWEST_STEPS // count)
     size = -(-len(trees) // count)
     steps = epochs * -(-len(trees) // size)
