@@ -48,7 +48,7 @@ def test_the_manual_goes_from_a_table_with_bad_rows_to_a_scored_one(session, tmp
     scored = {row.code: row for row in names["scored"].collect()}
     assert [scored[each].prediction for each in sources] == kinds
     assert (scored[None].prediction, scored[None].error) == (None, "the source is null")
-    assert "never closed" in scored["def ("].error
+    assert "invalid syntax" in scored["def ("].error
 
 
 @pytest.mark.parametrize(
