@@ -18,7 +18,7 @@ from pyspark.sql import SparkSession
 from graft_trees import OnnxPredictor, Reader, spark
 from tf_graft.estimators import Classifier
 
-ROWS, READER = 40_000, Reader("python", "full")
+ROWS, READER = 20_000, Reader("python", "full")
 
 
 def sources() -> list[str]:
@@ -41,7 +41,7 @@ def main(folder: Path) -> None:
     for part in range(cores):
         pq.write_table(pa.table({"code": texts[part::cores]}), folder / f"table/{part}.parquet")
     model = Classifier(READER, epochs=1, verbose=0)
-    model.fit(texts[:4000], ["return" in each for each in texts[:4000]]).export(folder / "m.onnx")
+    model.fit(texts[:400], ["return" in each for each in texts[:400]]).export(folder / "m.onnx")
     served = OnnxPredictor(folder / "m.onnx")
 
     os.environ |= {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}

@@ -48,6 +48,18 @@ def test_any_numbering_and_any_padding(both, shape, rng):
         assert_close(session(x, tree), native([x, tree]), 1e-4)
 
 
+def test_the_encoder_on_padded_and_empty_items(tmp_path, rng):
+    inputs = [keras.Input((None,), dtype="int32", name=name) for name in ("labels", "tree")]
+    model = keras.Model(inputs, layers.TreeEncoder(5, 3, 4, 3)(inputs))
+    tf_graft.export(model, tmp_path / "model.onnx", format="onnx")
+    session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+    for size in (1, 1), (5, 100), (0, 3), (2, 0):
+        tree = np.int32(random_batch(rng, *size))
+        tree[1:2] = PAD
+        labels = np.int32(rng.integers(1, 5, size))
+        assert_close(session.run(None, {"labels": labels, "tree": tree})[0], model([labels, tree]))
+
+
 def test_a_large_mean_and_a_large_item(both, rng):
     native, session = both
     x = np.float32(rng.normal(size=(1, 50_000, 3)) + 1e5)

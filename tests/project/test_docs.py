@@ -63,7 +63,7 @@ def test_a_pages_code_runs(page, tmp_path, monkeypatch):
     script.write_text("\n".join(CODE.findall(page.read_text())))
     names = {}
     exec(compile(script.read_text(), script, "exec"), names)
-    assert "tf_graft" in names or "trees" in names
+    assert names.keys() & {"graft_trees", "tf_graft", "trees"}
 
 
 def anchors(page):

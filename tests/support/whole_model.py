@@ -25,18 +25,19 @@ def padded_parts(labels, parents):
     x = layers.BroadcastMultiply()([x, keras.layers.Dense(1, activation="sigmoid")(x)])
     padded, length = layers.TTPad(4, return_length=True)(x)
     x = layers.TTUnpad()([keras.layers.Dense(4)(padded), length])
-    outline = layers.TreePool("sum", padded=True)([x, layers.Outline()(parents)])
-    return [outline, *(spec.head(x, labels, parents) for spec in SPECS.values() if spec.head)]
+    return [spec.head(x, labels, parents) for spec in SPECS.values() if spec.head]
 
 
 def packed_parts(labels, parents):
+    outline = layers.TreeEncoder(9, 2, 2)([labels, layers.Outline()(parents)])
     labels, forest = layers.Pack()([labels, parents])
     x = keras.layers.Embedding(9, 4)(labels)
     x = x + layers.TreeConv(4, 3, activation="tanh", bias_initializer="normal")([x, forest])
     # A link is any second array of parents. This one joins no nodes.
     alone = layers.PackLinks()([keras.ops.minimum(parents, tf_graft.ROOT), forest])
     x = x + layers.TreeConv(4)([x, alone])
-    return [spec.packed_head(x, labels, forest) for spec in SPECS.values() if spec.packed_head]
+    heads = [spec.packed_head for spec in SPECS.values() if spec.packed_head]
+    return [outline, *(head(x, labels, forest) for head in heads)]
 
 
 def build(*forms):

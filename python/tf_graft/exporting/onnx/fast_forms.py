@@ -1,5 +1,6 @@
-"""The usual packed layers, in stock ops that are fast in ONNX Runtime. They need no gradients."""
+"""The usual layers, in stock ops that are fast in ONNX Runtime. They need no gradients."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -10,10 +11,12 @@ from tf_graft.exporting.onnx import fast_forest
 from tf_graft.exporting.onnx.fast_forest import blocks_of, column, families_of, fitted_rows
 from tf_graft.exporting.portable import stock_form
 from tf_graft.exporting.portable import tree_conv as general_conv
+from tf_graft.exporting.portable import tree_encode as general_encode
 from tf_graft.exporting.portable import tree_normalize as general_normalize
 from tf_graft.exporting.portable import tree_pool as general_pool
 from tf_graft.exporting.portable.activation import ACTIVATIONS
 from tf_graft.exporting.portable.basics import widen
+from tf_graft.exporting.portable.builder import forest_of
 from tf_graft.exporting.portable.forest import Forest
 from tf_graft.exporting.portable.graph_cache import cached
 from tf_graft.ops.tree_input import TREES
@@ -92,14 +95,32 @@ def _tree_pool(nodes: tf.Tensor, mode: str, **trees: Any) -> tuple[tf.Tensor, tf
     is_usual = mode == "max" and len(trees["tree"].shape) == 3
     if not (found := is_usual and fitted_rows(nodes, trees)):
         return pooled, winners
-    forest, rows = found[0], widen(found[1])
+    return tf.cast(_maxima(found[0], widen(found[1])), nodes.dtype), winners
+
+
+def _tree_encode(
+    general: Callable[..., Any], embeddings: Any, filters: Any, labels: Any, **rest: Any
+) -> tuple[tf.Tensor, ...]:
+    """Nothing reads the other outputs, so the runtime never computes them."""
+    pooled, *others = general(embeddings, filters, labels, **rest)
+    if len(filters.shape) != 3 or not _are_known(filters):
+        return pooled, *others
+    forest = forest_of(labels, **{key: rest.pop(key) for key in TREES})
+    rows = general_encode.convolved(forest, embeddings, filters, labels, **rest)
+    rows += column(tf.where(forest.real, tf.zeros([], rows.dtype), -math.inf))
+    maxima = _maxima(forest, tf.reshape(rows, [-1, filters.shape[2]]))
+    shape = tf.concat([forest.batch_shape, [filters.shape[2]]], 0)
+    return tf.reshape(tf.cast(maxima, filters.dtype), shape), *others
+
+
+def _maxima(forest: Forest, rows: tf.Tensor) -> tf.Tensor:
     blocks = blocks_of(forest, rows.dtype)
     members, zeros = tf.gather(rows, blocks.rows), _zeros_by_item(forest, rows)
-    lowest = tf.where(column(forest.rows.sizes > 0), tf.constant(-math.inf, rows.dtype), zeros)
+    lowest = tf.where(column(forest.item_counts() > 0), tf.constant(-math.inf, rows.dtype), zeros)
     largest = tf.tensor_scatter_nd_max(lowest, blocks.items, tf.reduce_max(members, 1))
     # A runtime's maximum may pass over NaN. This sum is NaN only where a member is.
     sizes = tf.tensor_scatter_nd_add(zeros, blocks.items, tf.reduce_sum(tf.abs(members), 1))
-    return tf.cast(tf.where(tf.math.is_nan(sizes), sizes, largest), nodes.dtype), winners
+    return tf.where(tf.math.is_nan(sizes), sizes, largest)
 
 
 def _item_means(forest: Forest, rows: tf.Tensor) -> tf.Tensor:
@@ -124,6 +145,10 @@ _FORMS: dict[str, Callable[..., Any]] = {
     "graft_build_forest": fast_forest.build_forest,
     "graft_pack": fast_forest.pack,
     "graft_tree_conv": _tree_conv,
+    "graft_tree_encode": functools.partial(_tree_encode, general_encode.tree_encode),
+    "graft_tree_encode_with_slots": functools.partial(
+        _tree_encode, general_encode.tree_encode_with_slots
+    ),
     "graft_tree_normalize": _tree_normalize,
     "graft_tree_pool": _tree_pool,
 }

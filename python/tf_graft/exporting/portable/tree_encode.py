@@ -13,14 +13,19 @@ from tf_graft.exporting.portable.tree_pool import maxima
 from tf_graft.ops.arguments import checked
 
 
-def _encode(
+def convolved(
     forest: Forest, embeddings: tf.Tensor, filters: tf.Tensor, labels: tf.Tensor, **window: Any
-) -> tuple[tf.Tensor, tf.Tensor]:
+) -> tf.Tensor:
     ids = tf.where(forest.real, tf.cast(tf.reshape(labels, [-1]), tf.int64), 0)
     stray = (ids < 0) | (ids >= shape_of(embeddings)[0])
     ids = checked(ids, ~stray, "labels must index embeddings, got", tf.boolean_mask(ids, stray))
-    rows = convolve_rows(forest, tf.gather(embeddings, ids), filters, **window)
-    pooled, winners = maxima(forest, rows)
+    return convolve_rows(forest, tf.gather(embeddings, ids), filters, **window)
+
+
+def _encode(
+    forest: Forest, embeddings: tf.Tensor, filters: tf.Tensor, labels: tf.Tensor, **window: Any
+) -> tuple[tf.Tensor, tf.Tensor]:
+    pooled, winners = maxima(forest, convolved(forest, embeddings, filters, labels, **window))
     shape = tf.concat([forest.batch_shape, shape_of(filters)[2:]], 0)
     return tf.reshape(tf.cast(pooled, filters.dtype), shape), tf.reshape(winners, shape)
 
