@@ -53,7 +53,7 @@ def _stratified(sets: list[list[int]], classes: Array, seed: int) -> tuple[Array
     counts: list[collections.Counter[int]] = [collections.Counter() for _ in parts]
     shuffled = [sets[each] for each in np.random.default_rng(seed).permutation(len(sets))]
     for members in sorted(shuffled, key=lambda each: (-len(each), classes[each[0]])):
-        kind = classes[members[0]]
+        kind = int(classes[members[0]])
         _, _, least = min((counts[i][kind], len(part), i) for i, part in enumerate(parts))
         parts[least] += members
         counts[least].update(classes[members])
