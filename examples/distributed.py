@@ -1,5 +1,6 @@
 """Trains one model on one device and on two worker processes, with a target for each node."""
 
+import functools
 import json
 import os
 import socket
@@ -30,7 +31,7 @@ def train(strategy: tf.distribute.Strategy, name: str) -> None:
         model = keras.Model(inputs, layers.TreeConv(1, activation="sigmoid")([x, forest]))
         model.compile(keras.optimizers.SGD(2.0), "binary_crossentropy")
     first, *_, last = tf_graft.fit(model, batches, epochs=5, verbose=0).history["loss"]
-    print(f"{name} takes the loss from {first:.4f} to {last:.4f}", flush=True)
+    print(f"{name} takes the loss from {first:.4f} to {last:.4f}")
 
 
 def start_two_workers() -> None:
@@ -38,10 +39,14 @@ def start_two_workers() -> None:
         cluster = {"worker": [f"127.0.0.1:{each.getsockname()[1]}" for each in (a, b)]}
     configs = ({"cluster": cluster, "task": {"type": "worker", "index": n}} for n in range(2))
     variables = (os.environ | {"TF_CONFIG": json.dumps(each)} for each in configs)
-    workers = [subprocess.Popen([sys.executable, __file__], env=each) for each in variables]
+    # The workers finish at the same moment, so on a shared output their lines would run together.
+    start = functools.partial(subprocess.Popen, stdout=subprocess.PIPE, text=True)
+    workers = [start([sys.executable, __file__], env=each) for each in variables]
     try:
-        if any(worker.wait(300) for worker in workers):
-            raise SystemExit("a worker failed")
+        for worker in workers:
+            print(worker.communicate(timeout=300)[0], end="")
+            if worker.returncode:
+                raise SystemExit("a worker failed")
     finally:
         for worker in workers:
             worker.kill()

@@ -80,7 +80,8 @@ def test_every_example_is_run():
 def test_example(name, tmp_path):
     arguments, pattern, has_learnt = RUNS[name]
     printed = run_example(name, *arguments, cwd=tmp_path)
-    assert has_learnt(*map(float, re.search(pattern, printed).groups())), printed
+    assert (found := re.search(pattern, printed)), printed
+    assert has_learnt(*map(float, found.groups())), printed
 
 
 def write_programs(folder, count):
