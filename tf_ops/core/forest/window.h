@@ -48,10 +48,11 @@ class Window {
   }
 
   // The member that follows `member` in the window of `top`. Members lie before End(top).
-  const Node* Next(const Node* top, const Node* member) const {
-    return member + (member->depth - top->depth == reach_ ? member->size : 1);
+  GRAFT_HOST_DEVICE static const Node* Next(const Node* top, const Node* member, int32_t reach) {
+    return member + (member->depth - top->depth == reach ? member->size : 1);
   }
-  static const Node* End(const Node* top) { return top + top->size; }
+  const Node* Next(const Node* top, const Node* member) const { return Next(top, member, reach_); }
+  GRAFT_HOST_DEVICE static const Node* End(const Node* top) { return top + top->size; }
 
   // The top of the next window that holds `member`, going up from `top`; or null.
   GRAFT_HOST_DEVICE const Node* NextTop(const Node& member, const Node* top) const {

@@ -19,13 +19,13 @@ template <class T>
 struct Arrange {
   Array given;
   T* working;
-  int64_t rows, columns, row_stride, column_stride;
+  int64_t rows, columns, row_stride;
   bool back;
 
   __device__ void operator()(int64_t index) const {
     const Cell cell(index, columns, 1);
     const int64_t column = cell.row / rows * columns + cell.column;
-    T& value = working[cell.row % rows * row_stride + column * column_stride];
+    T& value = working[cell.row % rows * row_stride + column];
     if (back) return given.Store(index, Pack<T, 1>{{value}});
     value = given.Load<T, 1>(index)[0];
   }
@@ -88,7 +88,7 @@ class Recursion {
     const Scratch<T> recurrent(gpu_, units_, message_width_);
     Zero(kernel.matrix);
     CopyKernel(lstm_.kernel, lstm_.bias, kernel, false);
-    Copy(lstm_.recurrent, units_, recurrent.buffer.data(), message_width_, 1, false);
+    CopyRecurrent(lstm_.recurrent, recurrent, false);
     gpu_.RunGemm(Gemm{features_.matrix, kernel.matrix, gates_.matrix, false, false});
     for (int64_t level = 0; level < plan_.levels(); ++level) {
       if (const int64_t edges = plan_.Edges(level)) {
@@ -99,18 +99,19 @@ class Recursion {
   }
 
   void Backward(const RecurBack& job) const {
-    const Scratch<T> transposed(gpu_, message_width_, units_), sums(gpu_, units_, message_width_);
+    const Scratch<T> recurrent(gpu_, units_, message_width_), sums(gpu_, units_, message_width_);
     const Scratch<T> children_hidden(gpu_, plan_.Largest(&LevelPlan::Edges), units_);
-    Copy(lstm_.recurrent, units_, transposed.buffer.data(), 1, units_, false);
+    CopyRecurrent(lstm_.recurrent, recurrent, false);
     Zero(sums.matrix);
     for (int64_t level = plan_.levels() - 1; level >= 0; --level) {
       Unfinish(job, level, children_hidden.matrix);
       const Matrix messages = messages_.Top(plan_.Edges(level));
       if (messages.rows == 0) continue;
-      gpu_.RunGemm(Gemm{messages, transposed.matrix, HiddenOf(level), false, false});
+      gpu_.RunGemm(
+          Gemm{messages, recurrent.matrix, HiddenOf(level), false, false, /*transpose_b=*/true});
       gpu_.RunGemm(Gemm{children_hidden.Top(messages.rows), messages, sums.matrix, true, true});
     }
-    Copy(job.recurrent_grad, units_, sums.buffer.data(), message_width_, 1, true);
+    CopyRecurrent(job.recurrent_grad, sums, true);
 
     const Scratch<T> kernel_sums(gpu_, features_.matrix.columns, lstm_.kernel.columns);
     gpu_.RunGemm(Gemm{features_.matrix, gates_.matrix, kernel_sums.matrix, true, false});
@@ -146,25 +147,28 @@ class Recursion {
 
   void GiveNodesGrad(const Matrix& nodes_grad) const {
     const int64_t features = nodes_grad.columns;
-    const Scratch<T> transposed(gpu_, lstm_.kernel.columns, features), rows(gpu_, size_, features);
-    Copy(lstm_.kernel, features, transposed.buffer.data(), 1, features, false);
-    gpu_.RunGemm(Gemm{gates_.matrix, transposed.matrix, rows.matrix, false, false});
+    const Scratch<T> kernel(gpu_, features, lstm_.kernel.columns), rows(gpu_, size_, features);
+    Copy(lstm_.kernel, features, kernel.buffer.data(), lstm_.kernel.columns, false);
+    gpu_.RunGemm(
+        Gemm{gates_.matrix, kernel.matrix, rows.matrix, false, false, /*transpose_b=*/true});
     ForEach(gpu_, rows.buffer.size(),
             PlaceRows<T>{places_.data(), rows.buffer.data(), ArrayOf(nodes_grad), features});
   }
 
-  void Copy(const Matrix& given, int64_t rows, T* working, int64_t row_stride,
-            int64_t column_stride, bool back) const {
-    ForEach(
-        gpu_, given.rows * given.columns,
-        Arrange<T>{ArrayOf(given), working, rows, given.columns, row_stride, column_stride, back});
+  void Copy(const Matrix& given, int64_t rows, T* working, int64_t row_stride, bool back) const {
+    ForEach(gpu_, given.rows * given.columns,
+            Arrange<T>{ArrayOf(given), working, rows, given.columns, row_stride, back});
+  }
+
+  void CopyRecurrent(const Matrix& recurrent, const Scratch<T>& working, bool back) const {
+    Copy(recurrent, units_, working.buffer.data(), message_width_, back);
   }
 
   // The bias is the last row of `working`.
   void CopyKernel(const Matrix& kernel, const Matrix& bias, const Scratch<T>& working,
                   bool back) const {
-    Copy(kernel, kernel.rows, working.buffer.data(), kernel.columns, 1, back);
-    Copy(bias, 1, working.buffer.data() + kernel.rows * kernel.columns, 0, 1, back);
+    Copy(kernel, kernel.rows, working.buffer.data(), kernel.columns, back);
+    Copy(bias, 1, working.buffer.data() + kernel.rows * kernel.columns, 0, back);
   }
 
   Level<T> LevelAt(int64_t level, const Matrix& state) const {

@@ -10,6 +10,7 @@
 
 #include "tf_ops/core/cuda/runs.cuh"
 #include "tf_ops/core/forest/forest.h"
+#include "tf_ops/core/forest/window.h"
 
 namespace graft::cuda {
 
@@ -55,10 +56,9 @@ struct SumBelow {
       const int64_t at = &top - terms.nodes;
       return ranges(at + 1, at + top.size, top.depth % terms.reach * terms.columns + column).sums;
     }
-    for (const Node* member = &top + 1; member != &top + top.size;) {
-      const int32_t distance = member->depth - top.depth;
-      terms.members.Add(sums, *member, distance, column);
-      member += distance == terms.reach ? member->size : 1;
+    for (const Node* member = &top + 1; member != Window::End(&top);) {
+      terms.members.Add(sums, *member, member->depth - top.depth, column);
+      member = Window::Next(&top, member, terms.reach);
     }
     return sums;
   }
