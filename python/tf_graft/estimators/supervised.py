@@ -80,8 +80,10 @@ def learn(
             if number <= len(folds):
                 # The linear models take one core, so they are fitted beside the tree models.
                 given = rows[training], known[training], rows[len(known) :]
-                linear = final = beside.submit(task.linear_models, *given)
-            if not refits:
+                linear = beside.submit(task.linear_models, *given)
+            if refits:
+                final = linear
+            elif number == len(folds) - 1:
                 final = beside.submit(task.linear_models, rows[: len(known)], known, given[2])
             trees, answers = examples.at(training), known[training]
             if unlabeled:
