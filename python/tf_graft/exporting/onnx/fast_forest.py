@@ -24,7 +24,7 @@ def column(vector: tf.Tensor) -> tf.Tensor:
     return tf.expand_dims(vector, 1)
 
 
-def _true_at(flags: tf.Tensor) -> tf.Tensor:
+def true_at(flags: tf.Tensor) -> tf.Tensor:
     return tf.reshape(tf.where(flags), [-1])
 
 
@@ -38,7 +38,7 @@ def build_forest(values: tf.Tensor, tree: tf.Tensor, **trees: Any) -> Any:
         return general.build_packed_forest(values, tree, **trees)
     padded, flat = shape_of(tree), tf.cast(tf.reshape(tree, [-1]), tf.int64)
     width, real = tf.gather(padded, 1), tf.not_equal(flat, PAD)
-    rows, counted = _true_at(real), tf.cast(real, tf.int64)
+    rows, counted = true_at(real), tf.cast(real, tf.int64)
     items = tf.truncatediv(rows, tf.maximum(width, 1))
     bases, local = items * width, tf.gather(flat, rows)
     in_range = (local >= ROOT) & (local < width)
@@ -54,12 +54,10 @@ def build_forest(values: tf.Tensor, tree: tf.Tensor, **trees: Any) -> Any:
     count, sizes = shape_of(parents), tf.reduce_sum(tf.reshape(counted, padded), 1)
     rows, starts, indices = tf.reshape(rows, count), tf.cumsum(sizes, exclusive=True), rows - bases
     axis = Axis(starts, sizes, items, tf.range(tf.size(rows, tf.int64)) - tf.gather(starts, items))
-    forest = Forest(axis, count, padded[:1], parents >= ROOT, parents, indices, indices)
-    ranks, siblings = forest.among_siblings()
+    forest = Forest(axis, count, padded[:1], parents >= ROOT, parents, indices)
     layout = tf.zeros(tf.concat([padded, [0]], 0), tf.int32)
-    words = encode(forest._replace(sibling_order=ranks, sibling_counts=siblings), layout)
+    words = encode(forest._replace(known_siblings=forest.among_siblings()), layout)
     cached(lambda: (rows, padded), "real rows", words)
-    cached(lambda: [], "sibling keys", parents)  # Siblings are in the order of their rows.
     return words, layout, rows
 
 
@@ -101,20 +99,36 @@ class Families(NamedTuple):
     middle_families: tf.Tensor
     places: tf.Tensor
 
+    def first_and_last(self, rows: tf.Tensor) -> tf.Tensor:
+        """Gathers each family's ends, and scatters only the children between them: `[I, 2, F]`."""
+        between = tf.gather(rows, self.middles) * self.middle_weights
+        return tf.tensor_scatter_nd_add(tf.gather(rows, self.ends), self.middle_families, between)
+
+    def totals(self, rows: tf.Tensor) -> tf.Tensor:
+        """Sums each family's rows, of which those of leaves must be zero: `[I, F]`."""
+        inner = true_at(tf.gather(self.places, self.middles[:, 0]) > 0)
+        between = tf.gather(rows, tf.gather(self.middles[:, 0], inner))
+        ends = tf.reduce_sum(tf.gather(rows, self.ends), 1)
+        return tf.tensor_scatter_nd_add(ends, tf.gather(self.middle_families, inner), between)
+
+    def by_node(self, sums: tf.Tensor, bias: tf.Tensor | None = None) -> tf.Tensor:
+        """Gives each node its family's row, halved where the sums count an only child twice."""
+        rows = tf.pad(sums * self.weights, [[1, 0], [0, 0]])
+        return tf.gather(rows if bias is None else rows + bias, self.places)
+
 
 def families_of(forest: Forest, dtype: tf.DType) -> Families:
     return cached(lambda: _families(forest, dtype), "families", forest.parents, dtype)
 
 
 def _families(forest: Forest, dtype: tf.DType) -> Families:
-    children = _true_at(forest.parents >= 0)
-    keys = cached(lambda: [forest.sibling_order], "sibling keys", forest.parents)
+    children = true_at(forest.parents >= 0)
     parents = tf.gather(forest.parents, children)
-    order = ascending(parents, *(tf.gather(each, children) for each in keys))
+    order = ascending(parents, *(tf.gather(each, children) for each in forest.sibling_keys))
     children, parents = tf.gather(children, order), tf.gather(parents, order)
     sizes = tf.tensor_scatter_nd_add(forest.parents * 0, column(parents), parents * 0 + 1)
     has_children = tf.minimum(sizes, 1)
-    places, sizes = tf.cumsum(has_children) * has_children, tf.gather(sizes, _true_at(sizes > 0))
+    places, sizes = tf.cumsum(has_children) * has_children, tf.gather(sizes, true_at(sizes > 0))
     firsts, gaps = tf.cumsum(sizes, exclusive=True), sizes - 1
     ends = tf.gather(children, column(firsts) + column(gaps) * [0, 1])
     weights = column(tf.cast(tf.minimum(sizes, 2), dtype) / 2)
@@ -122,7 +136,7 @@ def _families(forest: Forest, dtype: tf.DType) -> Families:
     families = tf.gather(places, parents) - 1
     ranks = tf.cumsum(parents * 0 + 1, exclusive=True) - tf.gather(firsts, families)
     later = tf.gather(gaps, families) - ranks
-    middle = _true_at(ranks * later > 0)
+    middle = true_at(ranks * later > 0)
     parts = tf.cast(tf.gather(tf.stack([later, ranks], 1), middle), dtype)
     shares = tf.expand_dims(parts / tf.reduce_sum(parts, 1, keepdims=True), 2)
     middles, families = (tf.gather(each, column(middle)) for each in (children, families))
@@ -149,7 +163,7 @@ def blocks_of(forest: Forest, dtype: tf.DType) -> Blocks:
 
 def _blocks(forest: Forest, dtype: tf.DType) -> Blocks:
     starts, sizes, items, indices = forest.rows
-    firsts = column(_true_at(tf.equal(indices % _BLOCK, 0)))
+    firsts = column(true_at(tf.equal(indices % _BLOCK, 0)))
     owners = tf.gather(items, firsts)
     rows, lasts = firsts + tf.range(_BLOCK, dtype=tf.int64), tf.gather(starts + sizes - 1, owners)
     parts = tf.cast(rows <= lasts, dtype) / tf.cast(tf.gather(sizes, owners), dtype)

@@ -64,9 +64,9 @@ def _build(
         same = tf.equal(shape_of(mask[0]), node_shape)
         visible = tf.reshape(checked(mask[0], same, "mask must have shape", node_shape), [-1])
     if edges:
-        real, parents, order = _from_edges(tree, rows, entries, visible)
+        real, parents, *keys = _from_edges(tree, rows, entries, visible)
     else:
-        (real, parents), order = _from_parents(tree, rows, visible), rows.indices
+        (real, parents), keys = _from_parents(tree, rows, visible), []
 
     node = "node index" if edges else "node"
     orphaned = (parents >= 0) & ~tf.gather(real, tf.maximum(parents, 0))
@@ -75,7 +75,7 @@ def _build(
     # Always true, but an op which reads nothing else now waits for the checks.
     real &= parents >= -1
     batch_shape = shape_of(rows.sizes) if row_splits else node_shape[:-1]
-    return Forest(rows, node_shape, batch_shape, real, parents, rows.indices, order)
+    return Forest(rows, node_shape, batch_shape, real, parents, rows.indices, tuple(keys))
 
 
 def _from_parents(tree: tf.Tensor, rows: Axis, visible: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

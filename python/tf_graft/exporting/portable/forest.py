@@ -50,13 +50,14 @@ class Forest(NamedTuple):
     real: tf.Tensor
     parents: tf.Tensor  # As rows; -1 for roots and padding.
     padded_indices: tf.Tensor  # Each row's index in its padded item.
-    sibling_order: tf.Tensor
-    # A packed forest knows these, and its `sibling_order` has no gaps.
-    sibling_counts: tf.Tensor | None = None
+    # Siblings are in the order of these keys, and then of their rows.
+    sibling_keys: tuple[tf.Tensor, ...] = ()
+    # A packed forest knows what `among_siblings` gives.
+    known_siblings: tuple[tf.Tensor, tf.Tensor] | None = None
 
     @property
     def is_packed(self) -> bool:
-        return self.sibling_counts is not None
+        return self.known_siblings is not None
 
     def requiring(self, condition: tf.Tensor, *message: Any) -> "Forest":
         """Every op reads `real`, if only through `flatten`, and so waits for this check."""
@@ -91,15 +92,12 @@ class Forest(NamedTuple):
 
     def among_siblings(self) -> tuple[tf.Tensor, tf.Tensor]:
         """Each child's rank among its siblings, and their number with itself included."""
-        if self.sibling_counts is not None:
-            return self.sibling_order, self.sibling_counts
-        return cached(self._rank_siblings, "ranks", self.parents)
+        return self.known_siblings or cached(self._rank_siblings, "ranks", self.parents)
 
     def _rank_siblings(self) -> tuple[tf.Tensor, tf.Tensor]:
         count, family = tf.size(self.parents, tf.int64), self.parents + 1
         sizes = tf.math.unsorted_segment_sum(tf.ones_like(family), family, count + 1)
-        is_by_row = self.sibling_order is self.padded_indices
-        order = ascending(family) if is_by_row else ascending(family, self.sibling_order)
+        order = ascending(family, *self.sibling_keys)
         places = tf.math.unsorted_segment_sum(tf.range(count), order, count)
         ranks = places - tf.gather(tf.cumsum(sizes, exclusive=True), family)
         return ranks, tf.gather(sizes, family)

@@ -31,8 +31,8 @@ def without_padding(forest: Forest, real_rows: tf.Tensor) -> Forest:
     starts, items = tf.cumsum(sizes, exclusive=True), tf.gather(forest.rows.items, real_rows)
     rows = Axis(starts, sizes, items, tf.range(count) - tf.gather(starts, items))
     packed_rows = tf.cumsum(tf.cast(forest.real, tf.int64), exclusive=True)
-    per_row = forest.parents, forest.padded_indices, *forest.among_siblings()
-    parents, *rest = (tf.gather(each, real_rows) for each in per_row)
+    per_row = forest.parents, forest.padded_indices, forest.sibling_keys, forest.among_siblings()
+    parents, *rest = tf.nest.map_structure(lambda each: tf.gather(each, real_rows), per_row)
     parents = tf.where(parents >= 0, tf.gather(packed_rows, tf.maximum(parents, 0)), parents)
     return Forest(rows, count[None], forest.batch_shape, parents >= -1, parents, *rest)
 
@@ -112,6 +112,5 @@ def _decode(words: tf.Tensor, layout: tf.Tensor) -> Forest:
     parents = checked(parents, ~never_ends(parents), _DAMAGED, "it has a cycle")
     # Taken from the checked values, so that an op which reads nothing else still waits for them.
     real, batch_shape = parents >= -1, shape_of(layout)[:-2]
-    return Forest(
-        rows, count[None], batch_shape, real, parents, indices, by_row(ranks), by_row(siblings)
-    )
+    known = by_row(ranks), by_row(siblings)
+    return Forest(rows, count[None], batch_shape, real, parents, indices, known[:1], known)

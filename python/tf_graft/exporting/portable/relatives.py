@@ -48,7 +48,8 @@ class Siblings(NamedTuple):
 
     @classmethod
     def of(cls, forest: Forest) -> "Siblings":
-        rows = ascending(forest.parents + 1, tf.where(forest.parents >= 0, forest.sibling_order, 0))
+        keys = (tf.where(forest.parents >= 0, each, 0) for each in forest.sibling_keys)
+        rows = ascending(forest.parents + 1, *keys)
         return cls(rows, tf.gather(forest.parents, rows))
 
     def previous(self) -> tf.Tensor:

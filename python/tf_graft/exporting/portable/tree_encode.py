@@ -1,5 +1,6 @@
 """The fused encoder in stock ops."""
 
+from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
@@ -13,21 +14,11 @@ from tf_graft.exporting.portable.tree_pool import maxima
 from tf_graft.ops.arguments import checked
 
 
-def convolved(
-    forest: Forest, embeddings: tf.Tensor, filters: tf.Tensor, labels: tf.Tensor, **window: Any
-) -> tf.Tensor:
-    ids = tf.where(forest.real, tf.cast(tf.reshape(labels, [-1]), tf.int64), 0)
-    stray = (ids < 0) | (ids >= shape_of(embeddings)[0])
-    ids = checked(ids, ~stray, "labels must index embeddings, got", tf.boolean_mask(ids, stray))
-    return convolve_rows(forest, tf.gather(embeddings, ids), filters, **window)
-
-
-def _encode(
-    forest: Forest, embeddings: tf.Tensor, filters: tf.Tensor, labels: tf.Tensor, **window: Any
+def _best_windows(
+    forest: Forest, embeddings: tf.Tensor, ids: tf.Tensor, filters: tf.Tensor, **window: Any
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    pooled, winners = maxima(forest, convolved(forest, embeddings, filters, labels, **window))
-    shape = tf.concat([forest.batch_shape, shape_of(filters)[2:]], 0)
-    return tf.reshape(tf.cast(pooled, filters.dtype), shape), tf.reshape(winners, shape)
+    """Gives each item's maxima, and the nodes that have them: `[items, U]` each."""
+    return maxima(forest, convolve_rows(forest, tf.gather(embeddings, ids), filters, **window))
 
 
 def _slots(forest: Forest, labels: tf.Tensor) -> tf.Tensor:
@@ -37,19 +28,6 @@ def _slots(forest: Forest, labels: tf.Tensor) -> tf.Tensor:
     return tf.reshape(spread, shape_of(labels))
 
 
-@stands_for("graft_tree_encode")
-def tree_encode(
-    embeddings: tf.Tensor,
-    filters: tf.Tensor,
-    labels: tf.Tensor,
-    max_depth: int,
-    weighting: str,
-    **trees: Any,
-) -> tuple[tf.Tensor, tf.Tensor]:
-    forest = forest_of(labels, **trees)
-    return _encode(forest, embeddings, filters, labels, max_depth=max_depth, weighting=weighting)
-
-
 @stands_for("graft_tree_encode_with_slots")
 def tree_encode_with_slots(
     embeddings: tf.Tensor,
@@ -57,7 +35,19 @@ def tree_encode_with_slots(
     labels: tf.Tensor,
     max_depth: int,
     weighting: str,
+    best_windows: Callable[..., tuple[tf.Tensor, tf.Tensor]] = _best_windows,
     **trees: Any,
 ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
     forest, window = forest_of(labels, **trees), {"max_depth": max_depth, "weighting": weighting}
-    return *_encode(forest, embeddings, filters, labels, **window), _slots(forest, labels)
+    ids = tf.where(forest.real, tf.cast(tf.reshape(labels, [-1]), tf.int64), 0)
+    stray = (ids < 0) | (ids >= shape_of(embeddings)[0])
+    ids = checked(ids, ~stray, "labels must index embeddings, got", tf.boolean_mask(ids, stray))
+    pooled, winners = best_windows(forest, embeddings, ids, filters, **window)
+    shape = tf.concat([forest.batch_shape, shape_of(filters)[2:]], 0)
+    pooled = tf.cast(pooled, filters.dtype)
+    return tf.reshape(pooled, shape), tf.reshape(winners, shape), _slots(forest, labels)
+
+
+@stands_for("graft_tree_encode")
+def tree_encode(*arguments: Any, **options: Any) -> tuple[tf.Tensor, tf.Tensor]:
+    return tree_encode_with_slots(*arguments, **options)[:2]
