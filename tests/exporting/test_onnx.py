@@ -117,6 +117,7 @@ def test_our_translations_equal_tensorflows_ops(tmp_path):
             *(whole // 4, whole % 4, whole // -4, x // 4, x % 4),
             *(tf.math.erfc(x), tf.math.expm1(x), tf.math.log1p(tf.abs(x))),
             tf.where(x > 0, x, x / 0 * 0),
+            *(whole + 2**26 > 2**26, whole + 2**26 < 2**26, tf.cast(whole, tf.int16) < 3),
             tf.compat.v1.where(rows[:, 0] > 0, rows, -rows),
             tf.reshape(x[:, :0], tf.shape(rows[:0])),
             tf.broadcast_dynamic_shape(tf.shape(x[:, None]), tf.shape(rows[:, :1])),

@@ -41,6 +41,11 @@ class _Site:
             return tensor
         return self("Cast", tensor, to=TensorProto.INT64)
 
+    def comparable(self, tensor: str) -> str:
+        """Older releases of ONNX Runtime compare no integers but int32 and int64."""
+        dtype = helper.tensor_dtype_to_np_dtype(self._graph.get_dtype(tensor))
+        return self.as_int64(tensor) if dtype != "int32" and np.can_cast(dtype, "int64") else tensor
+
     def replace(self, results: str | list[str]) -> None:
         node, graph = self.node, self._graph
         ends = list(zip(node.output, node.output_shapes, node.output_dtypes, strict=True))
@@ -90,6 +95,12 @@ def _floored(op: _Site) -> str:
         return rest if op.type == "FloorMod" else op("Div", op("Sub", x, rest), y)
     quotient = op("Floor", op("Div", x, y))
     return op("Sub", x, op("Mul", quotient, y)) if op.type == "FloorMod" else quotient
+
+
+@_translates("Less", "Greater")
+def _compare(op: _Site) -> str:
+    """tf2onnx compares integers as float32, in which those above 2**24 can be equal."""
+    return op(op.type, *map(op.comparable, op.inputs))
 
 
 @_translates("Reshape")
