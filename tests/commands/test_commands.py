@@ -19,6 +19,7 @@ from graft_trees.commands import similar
 from graft_trees.commands.main import main
 from graft_trees.commands.source_files import Piece
 from graft_trees.commands.training_data import read_data
+from graft_trees.readers.fullest import fullest_reader
 from support.checks import run_python
 from support.paths import PROJECT
 from support.programs import KINDS, programs, write_folders
@@ -31,7 +32,9 @@ LOOP = KINDS["loop"].format(f="f", a="x", b="y", n=1, m=2)
 def run(tmp_path, monkeypatch, capsys):
     def run(*arguments):
         code = main(list(map(str, arguments)))
-        return code, *(each.splitlines() for each in capsys.readouterr())
+        printed, errors = capsys.readouterr()
+        # A bar appears whenever the machine has been slow for a second.
+        return code, printed.splitlines(), re.sub(r"\r\w+: .*?\] *\n?", "", errors).splitlines()
 
     monkeypatch.chdir(tmp_path)
     return run
@@ -117,11 +120,30 @@ def test_a_folder_names_what_it_leaves_out(tmp_path, capsys):
     assert re.search(r"(?s)skipped 1 .*bad.py.*empty.py is empty", capsys.readouterr().err)
 
 
-def test_a_corpus_must_have_been_read_as_the_model_will_read(tmp_path):
-    graft_trees.write_corpus(tmp_path, [{"tree": graft_trees.Reader("python")("x"), "label": 1}])
+def test_a_class_may_begin_with_an_underscore(tmp_path):
+    for name in "__init__", "_other", "__pycache__", "__MACOSX", ".git":
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "a.py").write_text("x")
+    assert data_of(tmp_path).targets == ["__init__", "_other"]
+
+
+@pytest.mark.parametrize(("language", "source"), [("python", "x"), ("c99", "int x = y;")])
+def test_a_corpus_must_have_been_read_as_the_model_will_read(tmp_path, language, source):
+    readers = {"less": graft_trees.Reader(language), "full": fullest_reader(language)}
+    for name, reader in readers.items():
+        graft_trees.write_corpus(tmp_path / name, [{"tree": reader(source), "label": 1}])
     with pytest.raises(ValueError, match="pass --detail"):
-        data_of(tmp_path, language="python")
-    assert data_of(tmp_path, language="python", detail="operators").targets == "label"
+        data_of(tmp_path / "less", language=language)
+    assert data_of(tmp_path / "less", language=language, detail="operators").targets == "label"
+    assert data_of(tmp_path / "full", language=language).language == readers["full"]
+
+
+def test_unknown_endings_are_read_only_where_no_file_has_a_known_one(run):
+    Path("a.txt").write_text("x = 1")
+    notice = "tf-graft: reading 1 files of unknown endings as python"
+    assert run("predict", MODEL, ".") == (0, ["a.txt\t[5.0]"], [notice])
+    Path("b.c").write_text("")
+    assert run("predict", MODEL, ".") == (1, [], ["tf-graft: found no file of python in ."])
 
 
 def test_predict_goes_on_past_a_bad_file(run):
@@ -154,16 +176,23 @@ def test_similar_puts_large_copies_first_and_skips_nested_functions(run):
     assert (code, len(pairs), pairs[2][:2]) == (0, 9, ("a.py:2", "b.py:2"))
 
 
+def test_similar_pairs_functions_that_stand_on_one_line(run):
+    Path("a.c").write_text("int f(int x) { return x; } int f(int x) { return x; }")
+    assert run("similar", ".") == (0, ["1.0000\ta.c:1\ta.c:1"], [])
+
+
 @pytest.mark.parametrize("top", [1, 7, 5000])
 def test_the_best_pairs_are_those_of_a_full_search(rng, monkeypatch, top):
     monkeypatch.setattr(similar, "_ROWS_AT_A_TIME", 16)
     vectors = rng.normal(size=(60, 5))
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-    found = similar.most_alike(vectors, [Piece(Path(), n, n, None) for n in range(60)], top)
+    found = similar.most_alike(
+        vectors, [Piece(Path(), (n, 1), (n, 9), None) for n in range(60)], top
+    )
     cosines = sorted((a @ b for a, b in itertools.combinations(vectors, 2)), reverse=True)
     np.testing.assert_allclose([each[0] for each in found], cosines[:top], atol=6e-5)
     for cosine, first, second in found:
-        assert cosine == pytest.approx(vectors[first[1]] @ vectors[second[1]], abs=6e-5)
+        assert cosine == pytest.approx(vectors[first.start[0]] @ vectors[second.start[0]], abs=6e-5)
 
 
 @pytest.mark.slow

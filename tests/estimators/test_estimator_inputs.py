@@ -1,12 +1,15 @@
 """What the estimators refuse, and those of their parts that need no training."""
 
+import threading
+
 import numpy as np
 import pytest
 import scipy.special
+import sklearn
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import estimator_checks
 
-from graft_trees import Reader, read_corpus, write_corpus
+from graft_trees import Reader, Tree, read_corpus, write_corpus
 from support.programs import programs
 from tf_graft.estimators import Classifier, Embedder, Regressor, examples
 from tf_graft.estimators.classifier import _Classes
@@ -50,6 +53,8 @@ def test_the_checks_of_scikit_learn_that_need_no_matrix(kind, check):
         (Classifier("python"), (SOURCES, [*"aabb", np.nan, "b"]), r"y\[4\] is nan"),
         (Classifier("python"), (SOURCES, [*"aabbb", 1]), "mixes strings and numbers"),
         (Classifier("python"), (SOURCES, np.arange(6) / 4), "use a Regressor"),
+        (Classifier("python"), (SOURCES, [1] * 5 + [2**63 + 1]), r"y\[5\] .* beyond int64"),
+        (Classifier("c99"), ([*map(Reader("c99"), ["int x = y;"] * 2)], [0, 1]), "Give the Reader"),
         (Classifier("python"), (SOURCES, range(6)), "each class has only one"),
         (Classifier("python"), (SOURCES, KINDS, KINDS), "within one group"),
         (Classifier("python"), (SOURCES, KINDS, [0] * 6), "only 1 separate"),
@@ -120,6 +125,30 @@ def test_misleading_held_out_examples_leave_the_trusted_model_its_say():
         -np.eye(2)[targets, None].repeat(2, 1), targets, 1
     )
     assert weights[0] == 0 < weights[1]
+
+
+@pytest.mark.parametrize("common", [1, 2])
+def test_a_class_that_is_never_held_out_is_not_suppressed(common):
+    targets, outputs = np.arange(50) % common, common + 1
+    task = _Classes(np.r_[np.bincount(targets), 1], 0)
+    # The first model has not learned the last class, and the trusted second one has.
+    answers = np.stack([np.eye(outputs) * (np.arange(outputs) < common), np.eye(outputs)], 1)
+    weights, bias = task.weigh(answers[targets], targets, 1)
+    assert (weights @ answers + bias).argmax(1).tolist() == [*range(outputs)]
+
+
+def test_large_groups_leave_enough_to_hold_out():
+    trees = [Tree([str(n)], [-1]) for n in range(3001)]
+    found = Regressor()._examples(trees, groups=[0] * 1500 + [1] * 1500 + [2])
+    assert [len(held_out) for _, held_out in folds_of(found, None, 0)] == [1500]
+
+
+def test_a_clone_keeps_the_strategy_and_what_the_estimator_requests():
+    strategy = threading.Lock()  # It cannot be copied either.
+    with sklearn.config_context(enable_metadata_routing=True):
+        copy = sklearn.clone(Classifier(strategy=strategy).set_fit_request(groups=True))
+        assert copy.get_metadata_routing().fit.requests["groups"] is True
+    assert copy.strategy is strategy
 
 
 def test_map_at_r():

@@ -7,7 +7,7 @@ import random
 import numpy as np
 import pytest
 from sklearn.base import clone
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import r2_score
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
@@ -80,11 +80,21 @@ def test_untidy_data_gives_a_sound_model(capfd):
     sources, _ = programs(30)
     sources = ["def (", "# Nothing.", None, *sources[:34], sources[-1]]
     targets = [7, 8, 9, *[0] * 30, *[1] * 4, 2]
-    with pytest.warns(UserWarning, match=r"(?s)3 of 38 .*X\[0\]: .*X\[1\]: it is empty.*X\[2\]"):
+    with (
+        pytest.warns(UserWarning, match=r"(?s)3 of 38 .*X\[0\]: .*X\[1\]: it is empty.*X\[2\]"),
+        pytest.warns(UserWarning, match=r"no example was held out: \[2\]"),
+    ):
         model = Classifier("python").fit(sources, targets, unlabeled=programs(20, seed=2)[0])
     assert "training 6 of 6: 100%" in capfd.readouterr().err
     assert model.classes_.tolist() == [0, 1, 2]
     assert model.predict(NEW).tolist() == [0] * 4 + [1] * 4 + [2] * 4
+
+
+def test_a_class_within_one_group_is_learned():
+    sources, kinds = (each[:56] for each in programs(50))
+    with pytest.warns(UserWarning, match=r"no example was held out: \['call'\]"):
+        model = Classifier("python", verbose=0).fit(sources, kinds, np.arange(56) // 10)
+    assert model.predict(NEW[:8]).tolist() == NEW_KINDS[:8]
 
 
 def test_a_corpus_larger_than_the_sample(tmp_path, monkeypatch):
@@ -116,3 +126,10 @@ def test_an_embedder_holds_out_whole_classes():
 def test_in_a_pipeline_under_cross_validation():
     pipeline = make_pipeline(Embedder("python", verbose=0), LogisticRegression())
     assert cross_val_score(pipeline, SOURCES, KINDS, cv=2, error_score="raise").tolist() == [1, 1]
+
+
+def test_in_a_pipeline_for_regression():
+    sizes = {"loop": 0.5, "call": 1.5, "table": 2.5}
+    pipeline = make_pipeline(Embedder("python", verbose=0), Ridge(0.01))
+    pipeline.fit(SOURCES, [*map(sizes.get, KINDS)])
+    assert pipeline.score(NEW, [*map(sizes.get, NEW_KINDS)]) > 0.8

@@ -48,7 +48,7 @@ def _report(model: OnnxPredictor, pieces: list[Piece], options: argparse.Namespa
     predictions = model.classify(trees) if model.classes else outputs_of(model, trees).tolist()
     for piece, prediction in zip(pieces, predictions, strict=True):
         if options.json:
-            show_json(path=str(piece.path), line=piece.first_line, prediction=prediction)
+            show_json(path=str(piece.path), line=piece.start[0], prediction=prediction)
         else:
             shown = f"{prediction:.7g}" if isinstance(prediction, float) else prediction
             show([piece.place if options.functions else piece.path, shown])

@@ -55,7 +55,7 @@ def run(options: argparse.Namespace) -> bool:
 def most_alike(vectors: NDArray[Any], pieces: list[Piece], top: int) -> list[tuple[Any, ...]]:
     """Returns cosines with their pieces, best first. No function is paired with one inside it."""
     files = np.unique([str(each.path) for each in pieces], return_inverse=True)[1]
-    firsts, lasts = np.array([each[1:3] for each in pieces]).T
+    firsts, lasts = (np.array([(each.start, each.end) for each in pieces]) @ [2**32, 1]).T
     best: list[tuple[float, int, int]] = []
     floor = -np.inf
     for start in progress(range(0, len(vectors), _ROWS_AT_A_TIME), "comparing"):

@@ -8,6 +8,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from graft_trees.commands.output import progress, tell
 from graft_trees.readers import notices, parallel
 from graft_trees.readers.grammar_packages import plain_name
@@ -43,16 +45,16 @@ _READ_ALIKE = {"c99": "c", "explain": "json"}
 
 
 class Piece(NamedTuple):
-    """A whole file, or one of its functions."""
+    """A whole file, or one of its functions. `start` and `end` are each a line and a column."""
 
     path: Path
-    first_line: int
-    last_line: int
+    start: tuple[int, int]
+    end: tuple[int, int]
     tree: Tree
 
     @property
     def place(self) -> str:
-        return f"{self.path}:{self.first_line}"
+        return f"{self.path}:{self.start[0]}"
 
 
 def files_in(paths: Iterable[Path]) -> list[Path]:
@@ -79,13 +81,16 @@ def language_of(files: Sequence[Path], languages: dict[str, str]) -> str:
 
 
 def of_language(files: Sequence[Path], language: str, named: Sequence[Path]) -> list[Path]:
-    """Keeps the `named` files, and those with the language's endings; or all, if none has one."""
+    """Keeps the `named` files, and those with the language's endings."""
     name = plain_name(language)
     endings, named_files = ENDINGS.get(_READ_ALIKE.get(name, name), "").split(), set(named)
     kept = [each for each in files if each.suffix.lower() in endings or each in named_files]
-    if not kept:
-        known = " ".join(ENDINGS.values()).split()
-        kept = [each for each in files if each.suffix.lower() not in known]
+    known = " ".join(ENDINGS.values()).split()
+    unknown = [each for each in files if each.suffix.lower() not in known]
+    # Data sets often keep programs as .txt. But beside another language's files, those are notes.
+    if not kept and unknown and (not endings or len(unknown) == len(files)):
+        tell(f"reading {len(unknown)} files of unknown endings as {language}")
+        kept = unknown
     if not kept:
         raise ValueError(f"found no file of {language} in {', '.join(map(str, named))}")
     if len(kept) < len(files):
@@ -116,16 +121,18 @@ def _pieces(
     with (folder / path).open("rb") as file:
         source = file.read(reader.max_bytes + 1)
     if not functions:
-        return [Piece(path, 1, 1, reader(source))], []
+        return [Piece(path, (1, 1), (1, 1), reader(source))], []
     with notices.collecting() as left_out:
         trees = [each.tree for each in reader.functions(source)]
-    return [Piece(path, *_lines(tree), tree) for tree in trees], left_out
+    return [Piece(path, *_extent(tree), tree) for tree in trees], left_out
 
 
-def _lines(tree: Tree) -> tuple[int, int]:
+def _extent(tree: Tree) -> tuple[tuple[int, int], tuple[int, int]]:
     assert tree.spans is not None
-    lines = tree.spans[tree.spans[:, 0] > 0]
-    return int(lines[:, 0].min()), int(lines[:, ::2].max())
+    places = tree.spans.reshape(-1, 2)
+    places = places[places[:, 0] > 0]
+    first, last = places[np.lexsort(places.T[::-1])[[0, -1]]].tolist()
+    return tuple(first), tuple(last)
 
 
 def _walk(folder: Path) -> Iterator[Path]:

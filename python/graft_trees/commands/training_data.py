@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import itertools
 import json
 import math
 import unicodedata
@@ -11,8 +12,11 @@ from graft_trees.commands import source_files
 from graft_trees.commands.json_lines import read_lines
 from graft_trees.commands.output import progress, tell
 from graft_trees.corpus.corpus import read_corpus
-from graft_trees.readers.fullest import fullest_reader, is_empty
+from graft_trees.readers.fullest import fullest_reader, is_empty, is_read_in_full
 from graft_trees.readers.reader import Reader
+
+_TREES_INSPECTED = 1000
+_NO_CLASSES = ".", "__pycache__", "__MACOSX"
 
 
 class Data(NamedTuple):
@@ -43,13 +47,15 @@ def _from_corpus(options: argparse.Namespace) -> Data:
     corpus, reader = read_corpus(options.data), _reader(options)
     if options.source not in (None, *corpus.tree_columns):
         raise ValueError(f"the trees of {options.data} are in {corpus.tree_columns}")
-    if not options.detail and reader.detail == "full" and not any(x.attributes for x in corpus):  # type: ignore[union-attr]
+    first_trees: Any = itertools.islice(corpus, _TREES_INSPECTED)
+    if not options.detail and not is_read_in_full(reader, first_trees):
         raise ValueError(f"the trees of {options.data} were not read in full, so pass --detail")
     return Data(reader, corpus, corpus.check_column(options.target), options.groups)
 
 
 def _from_folders(options: argparse.Namespace) -> Data:
-    folders = [x for x in sorted(options.data.iterdir()) if x.is_dir() and x.name[0] not in "._"]
+    entries = sorted(options.data.iterdir())
+    folders = [x for x in entries if x.is_dir() and not x.name.startswith(_NO_CLASSES)]
     if len(folders) < 2 or options.regress or options.groups:
         needs = (
             "--regress and --groups need"

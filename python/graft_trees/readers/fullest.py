@@ -22,10 +22,9 @@ def is_empty(tree: Tree, reader: Reader | None) -> bool:
     return len(tree) <= (reader is not None and reader.has_functions)
 
 
-def check_read_in_full(reader: Reader, trees: Iterable[Tree]) -> None:
-    """Otherwise a model would learn from one kind of tree, and then be served another."""
-    if reader.detail == "full" and not all(tree.attributes for tree in trees):
-        raise ValueError(
-            f'The language {reader.language!r} is read with detail="full", but some of these trees '
-            "were not. Give the Reader that read them in place of the language's name."
-        )
+def is_read_in_full(reader: Reader, trees: Iterable[Tree]) -> bool:
+    """If not, a model would learn from one kind of tree, and then be served another."""
+    if reader.language == "c99":
+        # Its fullest detail gives each identifier the words of its name as children.
+        return all(x.labels.index("ID") in x.parents for x in trees if "ID" in x.labels)
+    return reader.detail != "full" or all(tree.attributes for tree in trees)

@@ -1,5 +1,6 @@
 """What the three estimators share: their settings, their reader, and their files."""
 
+import copy
 import json
 import os
 import zipfile
@@ -14,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from graft_trees import Reader, Spec, Tree
 from graft_trees.checks import check_integer
 from graft_trees.files import local_file, replacing
-from graft_trees.readers.fullest import check_read_in_full, fullest_reader
+from graft_trees.readers.fullest import fullest_reader, is_read_in_full
 from graft_trees.terms import CONSTANTS, IDS, WEIGHTS, Terms
 from tf_graft.estimators.examples import Examples, all_trees, in_chunks, read_examples
 from tf_graft.predictor import Predictor
@@ -112,8 +113,8 @@ class TreeEstimator(BaseEstimator):
         return super().__getstate__() | {"strategy": None}
 
     def __sklearn_clone__(self: Self) -> Self:
-        # scikit-learn would copy the strategy, which cannot be copied.
-        return type(self)(**self.get_params(deep=False))
+        # scikit-learn would copy the strategy, which cannot be copied. A shallow copy has none.
+        return BaseEstimator.__sklearn_clone__(copy.copy(self)).set_params(strategy=self.strategy)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -140,7 +141,7 @@ class TreeEstimator(BaseEstimator):
         sources: Any,
         targets: Any = None,
         groups: Any = None,
-        check_targets: Callable[[Any], NDArray[Any]] = np.asarray,
+        check_targets: Callable[[Any], NDArray[Any] | None] = np.asarray,
         **options: Any,
     ) -> Examples:
         reader, seed = self._reader(), check_integer("seed", self.seed, 0, 2**31 - 1)
@@ -156,8 +157,16 @@ class TreeEstimator(BaseEstimator):
             seed=seed,
             **options,
         )
-        if reader and isinstance(self.language, str):
-            check_read_in_full(reader, examples.trees)
+        if (
+            reader
+            and isinstance(self.language, str)
+            and not is_read_in_full(reader, examples.trees)
+        ):
+            raise ValueError(
+                f'The language {reader.language!r} is read with detail="{reader.detail}", but some '
+                "of these trees were not. Give the Reader that read them in place of the "
+                "language's name."
+            )
         return examples
 
     def _spec(self, trees: list[Tree], min_count: int) -> Spec:

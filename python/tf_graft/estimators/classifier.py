@@ -1,5 +1,6 @@
 """The estimator of classes."""
 
+import warnings
 from typing import Any
 
 import keras
@@ -78,6 +79,12 @@ class Classifier(ClassifierMixin, TreeEstimator):
             others = [each for each in found if each not in labelled]
         targets = np.searchsorted(classes, examples.targets)
         learned = supervised.learn(self, _Classes(counts, self.seed), examples, targets, others)
+        if len(unscored := np.delete(classes, learned.held_out_targets)):
+            warnings.warn(
+                f"The held-out scores say nothing about {len(unscored)} classes, of which no "
+                f"example was held out: {unscored.tolist()!r:.400}",
+                stacklevel=2,
+            )
         model = keras.Model(learned.inputs, keras.layers.Softmax()(learned.outputs))
         names = classes.astype(np.int64) if classes.dtype.kind == "f" else classes
         self.predictor_ = Predictor(model, learned.spec, classes=names)
@@ -141,15 +148,24 @@ class _Classes:
         return Linear(tables, biases, _surest(latest.scores(unlabeled)[:, 0], _BELIEVED[-1]))
 
     def weigh(self, scores: Array, targets: Array, trusted: int = 0) -> tuple[Array, Array]:
-        """Minimises the log loss, and so calibrates. The classes' frequencies count as a model."""
-        prior = np.log(self._shares)
+        """Minimises the log loss, and so calibrates. The classes' frequencies count as a model.
+
+        A class that is not held out is never the answer here, so the loss would favour whatever
+        suppresses it. It is therefore left out of the loss, and counts as no rarer than the others.
+        """
+        scored = np.unique(targets)
+        can_compare = len(scored) > 1
+        scored = scored if can_compare else np.arange(self.outputs)
+        shares, targets = self._shares[scored], np.searchsorted(scored, targets)
+        prior = np.log(np.maximum(self._shares, shares.min()))
         models = np.hstack([scores, np.broadcast_to(prior, (len(scores), 1, self.outputs))])
+        models = models[..., scored]
         models = models - models.mean(-1, keepdims=True)
         spreads = np.maximum(models.std((0, 2)), 1e-6)
         models /= spreads[:, None]
         # As in Platt's scaling: even if all n held-out examples are right, the next may be wrong.
         doubt = 1 / (len(targets) + 2)
-        due = np.tile(doubt * self._shares, (len(targets), 1))
+        due = np.tile(doubt * shares / shares.sum(), (len(targets), 1))
         due[np.arange(len(targets)), targets] += 1 - doubt
 
         # A few examples cannot tell the models apart, so the tree models, which come before the
@@ -163,7 +179,8 @@ class _Classes:
             return pulls @ weights / 2 - np.sum(due * logs), pulls + slopes
 
         # The trusted model keeps some weight, so that there is always a best class.
-        bounds = scipy.optimize.Bounds(usual / 20)
+        # One class alone says nothing about the others' worth, so they then get none.
+        bounds = scipy.optimize.Bounds(usual / 20, np.where(usual + can_compare, np.inf, 0))
         weights = scipy.optimize.minimize(loss, usual, jac=True, bounds=bounds).x / spreads
         return weights[:-1], weights[-1] * prior
 

@@ -18,7 +18,7 @@ from tf_graft.estimators.base import TreeEstimator, term_inputs
 from tf_graft.estimators.examples import all_trees, listed
 from tf_graft.estimators.linear import tf_idf
 from tf_graft.estimators.retrieval import map_at_r
-from tf_graft.estimators.targets import check_classes
+from tf_graft.estimators.targets import classes_unless_continuous
 from tf_graft.layers.sum_terms import SumTerms
 from tf_graft.predictor import Predictor
 
@@ -67,15 +67,15 @@ class Embedder(TransformerMixin, TreeEstimator):
             X: Texts, bytes, trees or functions; or a corpus. Those that cannot be read, and empty
                 ones, are named in a warning and left out.
             y: Each one's class, or the name of a corpus's column. Alike then means of one class,
-                for new classes too. Without it, each tree learns to be near its neighbours by
-                TF-IDF.
+                for new classes too. Without it, or if it holds fractions as for a regression, each
+                tree learns to be near its neighbours by TF-IDF.
 
         Raises:
             ValueError: If there are not two different examples; or with `y`, if a class is missing
                 or NaN, or if there are not two classes of two or more examples.
         """
-        examples = self._examples(X, y, check_targets=check_classes)
-        if y is None:
+        examples = self._examples(X, y, check_targets=classes_unless_continuous)
+        if examples.targets is None:
             trees = list(dict.fromkeys(examples.trees))
             if len(trees) < 2:
                 raise ValueError("X must hold two or more different sources")

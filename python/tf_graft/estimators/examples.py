@@ -62,7 +62,7 @@ def read_examples(
     *,
     reader: Reader | None,
     verbose: int,
-    check_targets: Callable[[Any], NDArray[Any]],
+    check_targets: Callable[[Any], NDArray[Any] | None],
     seed: int,
     keep_each_target: bool = False,
     name: str = "X",

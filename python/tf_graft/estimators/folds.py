@@ -20,16 +20,22 @@ def folds_of(examples: Examples, classes: Array | None, seed: int) -> list[tuple
     count = len(examples.trees)
     groups = None if examples.groups is None else examples.groups[examples.indices]
     classes = np.zeros(count, int) if classes is None else classes
+
+    def fold(part: Array) -> tuple[Array, Array]:
+        """A class that lies wholly within the part stays in training."""
+        part = part[np.isin(classes[part], np.delete(classes, part))]
+        return np.delete(np.arange(count), part), part
+
     if count / _FOLDS >= _ENOUGH_HELD_OUT:
         share = min(1 / _FOLDS, _MOST_HELD_OUT / count)
-        parts = split(examples.trees, [share, 1 - share], groups=groups, seed=seed)[:1]
-    else:
-        parts = _stratified(inseparable_sets(examples.trees, groups), classes, seed)
+        only = fold(split(examples.trees, [share, 1 - share], groups=groups, seed=seed)[0])
+        # Large groups may leave the part with far fewer than its share.
+        if len(only[1]) >= _ENOUGH_HELD_OUT / 2:
+            return [only]
     folds: list[tuple[Array, Array]] = []
-    for part in parts:
-        part = part[np.isin(classes[part], np.delete(classes, part))]
-        if len(part) and sum(len(each) for _, each in folds) < _ENOUGH_HELD_OUT:
-            folds.append((np.delete(np.arange(count), part), part))
+    for each in map(fold, _stratified(inseparable_sets(examples.trees, groups), classes, seed)):
+        if len(each[1]) and sum(len(part) for _, part in folds) < _ENOUGH_HELD_OUT:
+            folds.append(each)
     if not folds:
         raise ValueError(
             "No example can be held out, since each class has only one, or only equal ones, or "

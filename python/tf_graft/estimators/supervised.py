@@ -58,6 +58,7 @@ class Learned(NamedTuple):
     outputs: keras.KerasTensor
     weights: dict[str, float]
     held_out_scores: dict[str, float]
+    held_out_targets: Array
 
 
 def learn(
@@ -124,6 +125,7 @@ def learn(
         outputs,
         {"trees": of_trees, "linear": float(shares[views:].sum() / (shares.sum() or 1))},
         {name: score(models) for name, models in (parts | {"constant": slice(0)}).items()},
+        answers,
     )
 
 

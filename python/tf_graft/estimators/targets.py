@@ -20,9 +20,22 @@ def check_classes(given: NDArray[Any]) -> NDArray[Any]:
                 f"y[{index}] is {each!r:.40}, but a class is a string or an integer"
                 + ". For continuous targets, use a Regressor." * is_fraction
             )
+        if isinstance(each, int) and not -(2**63) <= each < 2**63:
+            raise ValueError(
+                f"y[{index}] is {each!r:.40}, beyond int64. Give the classes as strings."
+            )
         if isinstance(each, str) != isinstance(values[0], str):
             raise ValueError(f"y mixes strings and numbers: {values[0]!r:.40} and {each!r:.40}")
     return np.array(values)
+
+
+def classes_unless_continuous(given: NDArray[Any]) -> NDArray[Any] | None:
+    """A pipeline gives every step its last one's targets, also if those are for a regression."""
+    values = given.tolist()
+    is_numeric = all(isinstance(each, numbers.Real | decimal.Decimal) for each in values)
+    if is_numeric and any(math.isfinite(each) and each % 1 for each in values):
+        return None
+    return check_classes(given)
 
 
 def check_numbers(given: NDArray[Any], positive: bool) -> NDArray[np.float64]:
