@@ -89,26 +89,46 @@ def _estimate(strategy):
 
 
 def other_losses(strategy):
-    """Trains a padded model with a mask, once on a mean and once on a sum."""
-    found = []
-    for reduction in "sum_over_batch_size", "sum":
+    """Trains a padded model with a mask in several ways. Returns the losses, and then errors."""
+    ids = np.int32([[1, 2, 1], [2, 0, 0], [1, 1, 0], [1, 0, 0]])
+    targets = np.float32([[1, -1, 0], [0, 1, 0], [1, 1, 0], [-1, 0, 0]])[..., None]
+    rows, found = tf.data.Dataset.from_tensor_slices((ids, targets)), []
+
+    def part(shard):
+        return rows.shard(shard[1], shard[0]).batch(2 // shard[1])
+
+    def compiled(loss, masks=True, kind=keras.Sequential, **options):
         keras.utils.set_random_seed(0)
         with strategy.scope():
-            parts = keras.layers.Embedding(3, 2, mask_zero=True), keras.layers.Dense(1)
-            model = keras.Sequential([keras.Input((None,), dtype="int32"), *parts])
-            model.compile("sgd", keras.losses.MeanSquaredError(reduction))
-        ids = np.int32([[1, 2, 1], [2, 0, 0], [1, 1, 0], [1, 0, 0]])
-        rows = tf.data.Dataset.from_tensor_slices((ids, np.float32(ids[..., None])))
+            parts = keras.layers.Embedding(3, 2, mask_zero=masks), keras.layers.Dense(2)
+            model = kind([keras.Input((None,), dtype="int32"), *parts])
+            model.compile(keras.optimizers.SGD(0.1, **options), loss)
+        return model
 
-        def part(shard, rows=rows):
-            return rows.shard(shard[1], shard[0]).batch(2 // shard[1])
+    class OwnLoss(keras.Sequential):
+        def compute_loss(self, x, y, y_pred, sample_weight=None, training=True):
+            return keras.ops.mean(y_pred)
 
+    for model in (
+        compiled("mse"),
+        compiled(keras.losses.MeanSquaredError("sum")),
+        compiled(keras.losses.SparseCategoricalCrossentropy(True, ignore_class=-1)),
+        compiled(lambda y, guess: keras.ops.mean((y - guess) ** 2), masks=False),
+        compiled("mse", global_clipnorm=0.05),
+        compiled("mse", clipvalue=0.01),
+    ):
         found += tf_graft.fit(model, part, epochs=2, verbose=0).history["loss"]
-    try:
-        tf_graft.fit(model, lambda shard: part(shard).take(1 + shard[0]), verbose=0)
-    except ValueError as error:
-        found.append(str(error))
-    return found
+    errors = []
+    for refused, given in (
+        (model, lambda shard: part(shard).take(1 + shard[0])),
+        (compiled("mse", kind=OwnLoss), part),
+        (compiled("mse", gradient_accumulation_steps=2), part),
+    ):
+        try:
+            tf_graft.fit(refused, given, verbose=0)
+        except ValueError as error:
+            errors.append(str(error))
+    return found, errors
 
 
 if __name__ == "__main__":

@@ -74,6 +74,31 @@ def test_bad_batches(given, message):
         tf_graft.fit(build(), given, verbose=0)
 
 
+def test_ignored_targets_do_not_count_in_the_mean_of_a_subclassed_model():
+    class Both(keras.Model):
+        def call(self, x):
+            return x, x
+
+    x, tags = np.log(np.float32([[1, 1], [1, 3], [1, 7], [1, 1]])), np.int32([0, -1, 0, 0])
+    rows = tf.data.Dataset.from_tensor_slices((x, (tags, x + 1))).batch(2)
+    (model := Both())(x)
+    model.compile("sgd", [keras.losses.SparseCategoricalCrossentropy(True, -1), "mae"])
+    history = tf_graft.fit(model, lambda shard: rows, verbose=0).history
+    expected = np.log([2, 8, 2]).mean()
+    assert history["sparse_categorical_crossentropy_loss"] == pytest.approx([expected])
+    assert history["loss"] == pytest.approx([expected + 1])
+
+
+@pytest.mark.parametrize("name", ["train_step", "test_step"])
+def test_a_step_of_the_models_own_is_refused(name):
+    model = type("Own", (keras.Sequential,), {name: lambda self, data: {}})()
+    model.add(keras.Input((1,)))
+    model.add(keras.layers.Dense(1))
+    model.compile("sgd", "mse")
+    with pytest.raises(ValueError, match=f"own {name}"):
+        tf_graft.fit(model, batches, validation=batches)
+
+
 def test_the_model_must_be_compiled():
     with pytest.raises(ValueError, match="compiled"):
         tf_graft.fit(keras.Sequential(), batches)
@@ -85,10 +110,14 @@ def test_two_devices(alone, tmp_path):
 
 
 @pytest.mark.slow
-def test_masks_sums_and_unequal_parts_on_two_devices():
-    *losses, error = json.loads(run_python(*SCRIPT, "losses", **PATH))
-    np.testing.assert_allclose(losses, distributed.other_losses(tf.distribute.get_strategy()), 1e-5)
-    assert "only 1 of 2 have another" in error
+def test_other_losses_and_clipping_on_two_devices():
+    losses, (unequal, own, accumulating) = json.loads(run_python(*SCRIPT, "losses", **PATH))
+    expected, errors = distributed.other_losses(tf.distribute.get_strategy())
+    np.testing.assert_allclose(losses, expected, 1e-5)
+    assert not errors
+    assert "only 1 of 2 have another" in unequal
+    assert "own compute_loss" in own
+    assert "cannot accumulate" in accumulating
 
 
 @contextlib.contextmanager

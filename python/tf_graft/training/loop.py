@@ -25,8 +25,9 @@ def fit(
     """Trains a compiled model under the `tf.distribute` strategy in whose scope it was built.
 
     A step is that of one device on the replicas' batches joined, for targets of trees and of nodes.
-    The reported loss is the mean over all the epoch's trees, or all its nodes. On several workers,
-    each calls this with the same arguments, and only the chief shows progress and writes files.
+    The reported loss is the mean over all the epoch's trees, or all its nodes; or with the
+    reduction `"sum"`, the mean of the steps' sums. On several workers, each calls this with the
+    same arguments, and only the chief shows progress and writes files.
 
     Args:
         model: A compiled Keras model whose weights exist.
@@ -43,9 +44,9 @@ def fit(
 
     Raises:
         TypeError: If `batches` is no function, or gives no dataset.
-        ValueError: If the model is not built and compiled, has a `train_step` of its own, or on
-            several replicas a loss that is no plain mean or sum; or if the replicas' datasets
-            differ in length.
+        ValueError: If the model is not built and compiled, or has a `train_step` or `test_step` of
+            its own. On several replicas, also if it has its own `compute_loss` or a loss that is no
+            plain mean or sum, if it accumulates gradients, or if the datasets differ in length.
 
     Example:
 
@@ -62,7 +63,7 @@ def fit(
     import keras  # The package's functions work without it.
 
     check_integer("epochs", epochs, 0)
-    _check_model(model)
+    _check_model(model, validates=validation is not None)
     replicas = Replicas(model.distribute_strategy)
     with replicas.strategy.scope():
         if not model.optimizer.built:
@@ -147,15 +148,22 @@ class _Pass:
             yield batches
 
 
-def _check_model(model: Any) -> None:
+def _check_model(model: Any, validates: bool) -> None:
     import keras
 
     if not isinstance(model, keras.Model) or not model.compiled or model.optimizer is None:
         raise ValueError("model must be a Keras model that is compiled with an optimizer")
     if not model.built:
         raise ValueError("The model has no weights yet. Call it once, in the strategy's scope.")
-    if type(model).train_step is not keras.Model.train_step:
-        raise ValueError("This would not use the model's own train_step. Override compute_loss.")
+    are_several = model.distribute_strategy.num_replicas_in_sync > 1
+    # How a compute_loss of one's own should be divided among replicas cannot be known.
+    for name in "train_step", *["test_step"] * validates, *["compute_loss"] * are_several:
+        if getattr(type(model), name) is not getattr(keras.Model, name):
+            raise ValueError(
+                f"This cannot use the model's own {name}. Give its loss to compile, or to add_loss."
+            )
+    if are_several and model.optimizer.gradient_accumulation_steps:
+        raise ValueError("Keras cannot accumulate gradients on several replicas")
 
 
 def _writes(callback: Any) -> bool:

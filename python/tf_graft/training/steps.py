@@ -81,22 +81,23 @@ class Step:
         inputs, targets, weights = keras.utils.unpack_x_y_sample_weight(batch)
         with tf.GradientTape() as tape:
             outputs = model(inputs, training=self._is_training)
-            counts = tf.stack(list(map(_rows, tf.nest.flatten(outputs))))
+            counts = tf.stack(
+                list(map(_rows, tf.nest.flatten(outputs), self._kept(targets, outputs)))
+            )
             factors = tf.ones_like(counts)
             if not self._sums_losses:
                 parts = tf.math.divide_no_nan(counts, context.all_reduce("SUM", counts))
                 factors = parts * self._replicas.count
             tape.watch(factors)
             own = zip(self._by_output(weights, outputs), tf.unstack(factors), strict=True)
-            scaled = [by if each is None else tf.cast(each, by.dtype) * by for each, by in own]
-            scaled = tf.nest.pack_sequence_as(outputs, scaled)
+            scaled = tf.nest.pack_sequence_as(outputs, [_scaled(*each) for each in own])
             loss = model.compute_loss(inputs, targets, outputs, scaled, training=self._is_training)
             objective = model.optimizer.scale_loss(loss)
         scale = tf.cast(model.optimizer.scale_loss(tf.ones_like(loss)), tf.float32)
         variables = model.trainable_weights if self._is_training else []
         slopes, *gradients = tape.gradient(objective, [factors, *variables])
         if variables:
-            model.optimizer.apply(gradients, variables)
+            model.optimizer.apply(self._for_clipping(gradients), variables)
         model.compute_metrics(inputs, targets, outputs, weights)
         # The loss is linear in each output's factor, so its slope there tells that output's part.
         parts = tf.zeros_like(factors) if slopes is None else factors * slopes / scale
@@ -104,25 +105,66 @@ class Step:
         trees = tf.cast(tf.shape(tf.nest.flatten(inputs)[0])[0], tf.float32)
         return tf.concat([parts, [penalties]], 0), tf.concat([counts, [trees]], 0)
 
-    def _by_output(self, weights: Any, outputs: Any) -> list[Any]:
-        if not tf.nest.is_nested(weights):
-            return [weights] * len(tf.nest.flatten(outputs))
-        if isinstance(weights, Mapping) and not isinstance(outputs, Mapping):
-            return [weights.get(name) for name in self._output_names or ()]
-        if isinstance(weights, Mapping):
-            weights = {name: weights.get(name) for name in outputs}
-        return tf.nest.flatten(weights)
+    def _kept(self, targets: Any, outputs: Any) -> list[tf.Tensor | None]:
+        """For each output whose loss has an `ignore_class`, which targets are of another class."""
+        if all(_ignored_class(each) is None for each in tf.nest.flatten(self._model.loss)):
+            return [None] * len(tf.nest.flatten(outputs))
+        ignored = map(_ignored_class, self._by_output(self._model.loss, outputs))
+        return [
+            None if kind is None else tf.not_equal(tf.cast(each, tf.float32), kind)
+            for each, kind in zip(self._by_output(targets, outputs), ignored, strict=True)
+        ]
+
+    def _for_clipping(self, gradients: list[Any]) -> list[Any]:
+        """Keras clips each replica's gradients before it sums them, so the first gets their sum."""
+        optimizer = getattr(self._model.optimizer, "inner_optimizer", self._model.optimizer)
+        clips = optimizer.clipnorm or optimizer.global_clipnorm or optimizer.clipvalue
+        if not clips or self._replicas.count == 1:
+            return gradients
+        context = tf.distribute.get_replica_context()
+        is_first = tf.equal(context.replica_id_in_sync_group, 0)
+        sums = iter(context.all_reduce("SUM", [each for each in gradients if each is not None]))
+        return [
+            None if each is None else tf.scalar_mul(tf.cast(is_first, each.dtype), next(sums))
+            for each in gradients
+        ]
+
+    def _by_output(self, given: Any, outputs: Any) -> list[Any]:
+        """Takes weights, targets or losses: one for all outputs, or a list or dict of them."""
+        if not tf.nest.is_nested(given):
+            return [given] * len(tf.nest.flatten(outputs))
+        if isinstance(given, Mapping) and not isinstance(outputs, Mapping):
+            return [given.get(name) for name in self._output_names or ()]
+        if isinstance(given, Mapping):
+            given = {name: given.get(name) for name in outputs}
+        return tf.nest.flatten(given)
 
 
 def _names_of(outputs: Any, model: Any) -> list[str]:
     if isinstance(outputs, Mapping):
         return sorted(outputs)  # As `tf.nest` flattens them.
-    return list(getattr(model, "output_names", ()))
+    if hasattr(model, "output_names"):
+        return list(model.output_names)
+    # Keras names a subclassed model's outputs after their losses.
+    names = [x.name.removesuffix("_loss") for x in model.metrics if x.name.endswith("_loss")]
+    return names if len(names) == len(tf.nest.flatten(outputs)) else []
 
 
-def _rows(output: tf.Tensor) -> tf.Tensor:
+def _scaled(weights: Any, factor: tf.Tensor) -> tf.Tensor:
+    # Keras does not divide a scalar among the replicas, and a loss function may return one.
+    return factor[None, None] if weights is None else tf.cast(weights, factor.dtype) * factor
+
+
+def _ignored_class(loss: Any) -> int | None:
+    return loss.get_config().get("ignore_class") if hasattr(loss, "get_config") else None
+
+
+def _rows(output: tf.Tensor, kept: tf.Tensor | None) -> tf.Tensor:
     """How many values a loss takes its mean over."""
-    if (mask := keras_mask(output)) is not None:
+    mask = keras_mask(output)
+    if kept is not None:
+        mask = kept if mask is None else mask & tf.reshape(kept, tf.shape(mask))
+    if mask is not None:
         return tf.reduce_sum(tf.cast(mask, tf.float32))
     return tf.cast(tf.reduce_prod(tf.shape(output)[: max(output.shape.rank - 1, 1)]), tf.float32)
 
