@@ -36,6 +36,15 @@ def frozen(function: Any) -> Any:
     )
 
 
+def tensorflow_has_started() -> bool:
+    """Whether this process has started TensorFlow's threads. In doubt, it has not."""
+    try:
+        from tensorflow.python.eager.context import context_safe
+    except ImportError:
+        return False
+    return getattr(context_safe(), "_initialized", False)
+
+
 def keras_is_inferring_shapes() -> bool:
     """Whether Keras is tracing a call only to learn its shapes, in a graph that it will not run.
 

@@ -31,6 +31,17 @@ for is_used in False, True:
     assert os.waitpid(child, 0)[1] == 0
 print((served(["x = 1\\n" * 5000]) == expected).all())
 """
+POOL = """
+import multiprocessing, tensorflow as tf, tf_graft
+def predict(sources):
+    return tf_graft.Predictor.load("saved")(sources)
+{before}
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    try:
+        print(pool.apply_async({task}, [["x"]]).get(120).shape)
+    except RuntimeError as error:
+        print(error)
+"""
 
 
 def own_reader(source):
@@ -61,3 +72,19 @@ def test_a_predictor_raises_after_a_fork(tmp_path):
     printed = run_python("-c", FORK.format(load=load, leave="os._exit"), cwd=tmp_path)
     _, in_the_child, in_the_parent = printed.splitlines()
     assert ("Load the predictor after the fork" in in_the_child, in_the_parent) == (True, "True")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("in_the_parent", "task", "works"),
+    [
+        ("", "predict", True),
+        ("tf.ones(1)", "predict", False),
+        ("served = tf_graft.Predictor.load('saved')", "served", False),
+    ],
+)
+def test_a_forked_pool_never_hangs(tmp_path, in_the_parent, task, works):
+    served = tf_graft.Predictor(predictors.encoder_model(), predictors.LOOKUP, predictors.READER)
+    served.save(tmp_path / "saved")
+    printed = run_python("-c", POOL.format(before=in_the_parent, task=task), cwd=tmp_path)
+    assert ("(1, 3)" if works else "Load the predictor after the fork") in printed

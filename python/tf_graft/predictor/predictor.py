@@ -27,7 +27,7 @@ from graft_trees.vocabularies import with_lists_indexed
 from tf_graft.predictor import archive
 from tf_graft.predictor.attribution import Attribution
 from tf_graft.predictor.company import CompanyCheck
-from tf_graft.predictor.forks import check_not_forked
+from tf_graft.predictor.forks import check_not_forked, is_forked
 from tf_graft.predictor.inputs import declared_layout, declared_names, fitted, tables_by_input
 from tf_graft.predictor.runner import Runner, check_class_count
 from tf_graft.predictor.specs import reading_of, spec_names, terms_of, typed_names
@@ -357,7 +357,8 @@ class Predictor:
 
     @classmethod
     def _unpickled(cls, file: bytes, reader: Any, any_grammar: bool) -> "Predictor":
-        check_not_forked()
+        if is_forked():
+            return object.__new__(_Forked)
         with tempfile.NamedTemporaryFile() as copy:
             Path(copy.name).write_bytes(file)
             return cls._from_contents(archive.read(copy.name)._replace(reader=reader), any_grammar)
@@ -438,3 +439,10 @@ class Predictor:
                     f"The model takes a dict of {keys}, but each source gives {names}. Use those "
                     "keys, or a reader that gives the model's."
                 )
+
+
+class _Forked(Predictor):
+    """Raises when it is used. A pool would wait for ever for a task that fails to unpickle."""
+
+    def __getattr__(self, name: str) -> None:
+        check_not_forked()
