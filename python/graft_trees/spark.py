@@ -61,12 +61,14 @@ def predict(frame: Any, served: Any, column: str, *, like: Any = None) -> Any:
         ValueError: If there is no such column, if `like` is needed, or if the model has a list of
             outputs.
     """
+    from pyspark import cloudpickle
+
     sample = sample_tree(served.reader, like)
     # A list of outputs looks like an output for each node, except in its length.
     if any(len(_predictions(served, [sample] * count)) != count for count in (1, 2)):
         raise ValueError("A column holds one output, or a dict of them, but the model gives a list")
     kind = _arrow_type(_predictions(served, [sample])[0])
-    stored = pickle.dumps(served)
+    stored = cloudpickle.dumps(served)  # Its reader may be defined in the script or notebook.
     key = hashlib.sha256(stored).hexdigest()
 
     def compute(sources: list[Any]) -> tuple[pa.Array, list[str | None]]:

@@ -32,6 +32,7 @@ def as_spark_writes(folder, *names):
         (["0.5", "2.0"], [0.5, 2.0]),
         (["007", "7"], ["007", "7"]),
         (["false", "true"], [False, True]),
+        (["0.5", "1.0E-4"], [0.5, 0.0001]),
         (["a%2Fb%3D", "__HIVE_DEFAULT_PARTITION__"], [None, "a/b="]),
     ],
 )
@@ -164,6 +165,25 @@ def test_an_epoch_reads_once_what_is_too_large_to_keep(remote, monkeypatch):
     store.reads.clear()
     assert sorted(each for part in parts for each in targets_in(part)) == list(range(384))
     assert 0.7 * size < sum(store.reads) < 1.2 * size
+
+
+@pytest.mark.parametrize("has_checksums", [True, False])
+def test_counting_the_batches_of_a_large_corpus_fetches_little(rng, monkeypatch, has_checksums):
+    monkeypatch.setattr(shard_writer, "NODES_PER_GROUP", 2**14)
+    monkeypatch.setattr(downloads, "EXTENT_BYTES", 2**20)
+    monkeypatch.setattr(downloads, "EXTENTS_KEPT", 2)
+    store, parents = Store(), np.arange(512) - 1
+    made = (trees.Tree("a" * 512, parents, rng.normal(size=(512, 12))) for _ in range(128))
+    trees.write_corpus("/c", ({"tree": x, "id": n} for n, x in enumerate(made)), filesystem=store)
+    if not has_checksums:
+        store.rm_file("/c/_corpus.json")
+        store.pipe_file("/c/_SUCCESS", b"")
+    corpus = trees.read_corpus("/c", filesystem=store)
+    store.reads.clear()
+    part = trees.to_dataset(corpus, "id", seed=0, shard=(0, 2))
+    assert [row["id"] for row in corpus.rows(["id"])] == list(range(128))
+    assert sum(store.reads) < 0.6 * sum(each.size for each in store.store.values())
+    assert len(targets_in(part)) == 64
 
 
 def test_damage_in_a_remote_shard_is_named(remote):

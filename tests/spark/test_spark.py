@@ -85,6 +85,13 @@ def test_a_reader_of_your_own_declares_its_fields(session):
     assert "the column has" in bad.error
 
 
+def test_a_model_may_have_a_reader_that_no_executor_can_import(session):
+    path = PROJECT / "tests/data/serving/version_1.onnx"
+    served = graft_trees.OnnxPredictor(path, lambda text: Reader("python")(text.strip("#")))
+    (row,) = spark.predict(frame_of(session, ["#x = 1"]), served, "code", like="x").collect()
+    assert (row.prediction, row.error) == ([5], None)
+
+
 def test_outputs_for_trees_and_nodes_become_a_struct(session, tmp_path):
     reader, sources = Reader("brackets"), ["(a b)", "(b (a a) b)"] * 40
     spec = graft_trees.Spec(reader, [*map(reader, sources)])

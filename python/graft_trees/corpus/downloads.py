@@ -5,7 +5,7 @@ import io
 import mmap
 import tempfile
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
@@ -31,17 +31,36 @@ def extents_of(shard: str, metadata: pq.FileMetaData, size: int) -> list[Extent]
     """Returns the extent that holds each row group."""
     runs: list[list[tuple[int, int]]] = []
     for group in map(metadata.row_group, range(metadata.num_row_groups)):
-        leaves = [group.column(each) for each in range(group.num_columns)]
-        starts = [min(x.dictionary_page_offset or size, x.data_page_offset) for x in leaves]
-        stop = max(start + x.total_compressed_size for start, x in zip(starts, leaves, strict=True))
+        _, start, stop = _span(shard, map(group.column, range(group.num_columns)), size)
         if not runs or stop - runs[-1][0][0] > EXTENT_BYTES:
             runs.append([])
-        runs[-1].append((min(starts), min(stop + _PADDING, size)))
+        runs[-1].append((start, stop))
     extents = []
     for run in runs:
         starts, stops = map(list, zip(*run, strict=True))
-        extents += [Extent(shard, max(min(starts), 0), max(stops))] * len(run)
+        extents += [Extent(shard, min(starts), max(stops))] * len(run)
     return extents
+
+
+def narrow_extent(
+    shard: str, group: pq.RowGroupMetaData, columns: list[str], size: int
+) -> Extent | None:
+    """The bytes of some columns of a row group, if leaving out the others is worth a request."""
+    leaves, prefixes = (
+        [*map(group.column, range(group.num_columns))],
+        tuple(f"{x}." for x in columns),
+    )
+    part = _span(shard, (x for x in leaves if f"{x.path_in_schema}.".startswith(prefixes)), size)
+    whole, length = sum(x.total_compressed_size for x in leaves), part.stop - part.start
+    return part if whole - length > max(length, EXTENT_BYTES / 4) else None
+
+
+def _span(shard: str, leaves: Iterable[pq.ColumnChunkMetaData], size: int) -> Extent:
+    starts, stops = [], []
+    for leaf in leaves:
+        starts.append(min(leaf.dictionary_page_offset or size, leaf.data_page_offset))
+        stops.append(min(starts[-1] + leaf.total_compressed_size + _PADDING, size))
+    return Extent(shard, max(min(starts, default=0), 0), max(stops, default=0))
 
 
 class Downloads:
@@ -53,6 +72,9 @@ class Downloads:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Downloads, ()
+
+    def can_keep(self, extents: int) -> bool:
+        return extents <= EXTENTS_KEPT
 
     def file(
         self, extent: Extent, size: int, opened: Callable[[str], AbstractContextManager[Any]]

@@ -2,6 +2,7 @@
 
 import contextlib
 import posixpath
+import re
 from collections.abc import Collection
 from typing import Any
 from urllib.parse import unquote
@@ -9,6 +10,7 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"
+_JAVA_EXPONENT = re.compile(r"-?[1-9]\.[0-9]+E-?[0-9]+")
 
 
 def partition_columns(shards: Collection[str]) -> pa.Table:
@@ -29,6 +31,10 @@ def _typed(texts: list[str | None]) -> pa.Array:
     for convert in int, float, {"true": True, "false": False}.__getitem__:
         with contextlib.suppress(KeyError, OverflowError, ValueError):
             values = [None if each is None else convert(each) for each in texts]
-            if all(x is None or str(y).lower() == x for x, y in zip(texts, values, strict=True)):
+            if all(x is None or _is_spelled(y, x) for x, y in zip(texts, values, strict=True)):
                 return pa.array(values)
     return pa.array(texts, pa.string())
+
+
+def _is_spelled(value: Any, text: str) -> bool:
+    return str(value).lower() == text or bool(_JAVA_EXPONENT.fullmatch(text))

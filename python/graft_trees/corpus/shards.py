@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from graft_trees.corpus.blocks import Block, naming
 from graft_trees.corpus.checksums import CheckedFile
 from graft_trees.corpus.columns import holds_trees, path_of, stored_fields
-from graft_trees.corpus.downloads import Downloads, Extent, extents_of
+from graft_trees.corpus.downloads import Downloads, Extent, extents_of, narrow_extent
 from graft_trees.corpus.folder import Folder
 from graft_trees.corpus.manifest import Manifest
 from graft_trees.corpus.partitions import partition_columns
@@ -67,6 +67,7 @@ class Shards:
             ):
                 self._add_schema(file.schema_arrow)
                 self._add_groups(shard, file.metadata)
+        self._extents = len({each.extent for each in self.groups})
         self.trees = {
             column: {name: field or Field(name, "numbers") for name, field in fields.items()}
             for column, fields in self._stored.items()
@@ -159,10 +160,15 @@ class Shards:
             checksums = self._manifest[shard]
             yield file if checksums is None else CheckedFile(file, checksums)
 
-    def _source(self, group: Group) -> Any:
+    def _source(self, group: Group, columns: list[str]) -> Any:
         if group.extent is None:
             return self._open(group.shard)
-        return self._downloads.file(group.extent, self._sizes[group.shard], self._open)
+        extent, size = group.extent, self._sizes[group.shard]
+        # A small corpus is fetched whole, so that a later pass over other columns fetches nothing.
+        if not self._downloads.can_keep(self._extents):
+            stored = self._footers[group.shard].row_group(group.number)
+            extent = narrow_extent(group.shard, stored, columns, size) or extent
+        return self._downloads.file(extent, size, self._open)
 
     def _read(self, group: Group, columns: list[str]) -> Iterator[Block]:
         path, footer = self._folder / group.shard, self._footers[group.shard]
@@ -175,7 +181,7 @@ class Shards:
         leaves = _leaves(footer.row_group(group.number), *strings)
         named = [each for each in self._partitions.column_names if each in columns]
         stored = [each for each in columns if each not in named]
-        with naming(path), self._source(group) as source:
+        with naming(path), self._source(group, stored) as source:
             file = pq.ParquetFile(
                 source,
                 metadata=footer,

@@ -25,7 +25,7 @@ def dataset_of(
         total = common_count([part.rows for part in parts], batches)
         for part, own in zip(parts, batches, strict=True):
             part.batches, part.splits = own, total - own
-    if dealing.needs_nodes and corpus.shards.may_have_empty_trees:
+    if dealing.needs_nodes:
         for part in parts:
             part.check_plans()
     dataset = pipeline.from_pools(parts[index].pools, pools.sample, pools.layout, dealing)
@@ -49,14 +49,19 @@ class _Part:
         self._groups = _groups_of_part(corpus.shards.groups, *shard)
         self.rows = sum(group.stop - group.start for group in self._groups)
         self.batches = self.splits = 0
+        self._may_have_empty_trees = corpus.shards.may_have_empty_trees
 
     def count_batches(self) -> int:
-        return sum(map(self._dealing.count, self._sizes()))
+        count, self._may_have_empty_trees = 0, False
+        for sizes in self._sizes():
+            count += self._dealing.count(sizes)
+            self._may_have_empty_trees |= not np.all(sizes)
+        return count
 
     def check_plans(self) -> None:
         """Raises now what planning an epoch would raise later."""
         plan = self._planner()
-        for sizes in self._sizes():
+        for sizes in self._sizes() if self._may_have_empty_trees else ():
             plan(sizes)
 
     def pools(self, random: np.random.Generator) -> Iterator[tuple[Pool, Plan]]:
