@@ -46,10 +46,8 @@ def narrow_extent(
     shard: str, group: pq.RowGroupMetaData, columns: list[str], size: int
 ) -> Extent | None:
     """The bytes of some columns of a row group, if leaving out the others is worth a request."""
-    leaves, prefixes = (
-        [*map(group.column, range(group.num_columns))],
-        tuple(f"{x}." for x in columns),
-    )
+    leaves = list(map(group.column, range(group.num_columns)))
+    prefixes = tuple(f"{each}." for each in columns)
     part = _span(shard, (x for x in leaves if f"{x.path_in_schema}.".startswith(prefixes)), size)
     whole, length = sum(x.total_compressed_size for x in leaves), part.stop - part.start
     return part if whole - length > max(length, EXTENT_BYTES / 4) else None

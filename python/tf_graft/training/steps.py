@@ -81,9 +81,8 @@ class Step:
         inputs, targets, weights = keras.utils.unpack_x_y_sample_weight(batch)
         with tf.GradientTape() as tape:
             outputs = model(inputs, training=self._is_training)
-            counts = tf.stack(
-                list(map(_rows, tf.nest.flatten(outputs), self._kept(targets, outputs)))
-            )
+            kept = self._kept(targets, outputs)
+            counts = tf.stack(list(map(_rows, tf.nest.flatten(outputs), kept)))
             factors = tf.ones_like(counts)
             if not self._sums_losses:
                 parts = tf.math.divide_no_nan(counts, context.all_reduce("SUM", counts))
@@ -151,12 +150,15 @@ def _names_of(outputs: Any, model: Any) -> list[str]:
 
 
 def _scaled(weights: Any, factor: tf.Tensor) -> tf.Tensor:
-    # Keras does not divide a scalar among the replicas, and a loss function may return one.
+    # A matrix, since Keras does not divide a loss among the replicas if it stays a scalar.
     return factor[None, None] if weights is None else tf.cast(weights, factor.dtype) * factor
 
 
 def _ignored_class(loss: Any) -> int | None:
-    return loss.get_config().get("ignore_class") if hasattr(loss, "get_config") else None
+    import keras
+
+    can_ignore = isinstance(loss, keras.losses.SparseCategoricalCrossentropy)
+    return loss.get_config().get("ignore_class") if can_ignore else None
 
 
 def _rows(output: tf.Tensor, kept: tf.Tensor | None) -> tf.Tensor:
