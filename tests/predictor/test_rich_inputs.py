@@ -16,6 +16,8 @@ from support.predictors import LOOKUP, READER, SIZE, SOURCES, TREES, index_input
 from tf_graft import ROOT, Predictor, layers, trees
 from tf_graft.predictor import runner
 
+pytestmark = pytest.mark.slow
+
 K = keras.layers
 NAMES = ["labels", "role", "use", "parents"]
 FOREST = rich_trees(np.random.default_rng(0), 200)

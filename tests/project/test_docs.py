@@ -52,8 +52,8 @@ def test_every_argument_is_described_where_it_is_taken(name):
 
 
 def page_case(page):
-    fits_an_estimator = any("estimators" in each for each in CODE.findall(page.read_text()))
-    return pytest.param(page, id=page.name, marks=[pytest.mark.slow] * fits_an_estimator)
+    is_slow = any(re.search(r"\b(fit|export)\(", each) for each in CODE.findall(page.read_text()))
+    return pytest.param(page, id=page.name, marks=[pytest.mark.slow] * is_slow)
 
 
 @pytest.mark.parametrize("page", [page_case(x) for x in PAGES if CODE.search(x.read_text())])
